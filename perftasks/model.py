@@ -79,6 +79,8 @@ class Result:
     processes: int = 1
     judged: bool = True
     disturbed: str | None = None
+    # Of the processes. Steadier than `value` where they fall into a fast and a slow kind.
+    mean: float | None = None
 
 
 @dataclass(frozen=True)

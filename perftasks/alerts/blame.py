@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 import sqlalchemy as sa
 
 from perftasks.alerts.findings import Finding
 from perftasks.detect import Change
+from perftasks.detect.closer import Canary
 from perftasks.quality.statistics import spread
 from perftasks.warehouse import attempts, evidence
 
@@ -22,17 +23,19 @@ DEVIATIONS, SMALLEST, SHARE = 2.0, 0.03, 0.5
 YOUNG_NIGHTS, YOUNG_NOISE = 5, 0.1
 _PARTS = {"cpu": "CPU", "memory": "memory"}
 
-Canary = Mapping[str, float]
-
 
 def badness(before: float, after: float) -> float:
     """So that half the rate ranks with twice the time."""
     return abs(math.log(after / before)) if before * after > 0 else math.inf
 
 
+def is_timed(unit: str) -> bool:
+    return unit == "s" or unit.endswith("/s")
+
+
 def slow_host(now: Canary | None, usual: Sequence[Canary], unit: str, size: float) -> str | None:
     """Words for it, if the host was slow enough to explain a change of this badness."""
-    if not now or not usual or not (unit == "s" or unit.endswith("/s")):
+    if not now or not usual or not is_timed(unit):
         return None
     slowed = {}
     for part, seconds in now.items():
@@ -58,7 +61,7 @@ def blame(db: sa.Connection, finding: Finding, change: Change) -> tuple[str | No
     bad = [attempt for i in bad_ids[:BAD_NIGHTS] if (attempt := attempts.get(db, i))]
     timed = [attempt.canary for attempt in bad if attempt.canary]
     usual = attempts.canaries(db, good.attempt_id, USUAL_NIGHTS) if timed else []
-    confirmed = any(found.verdict == "confirmed" for found in known)
+    confirmed = any(found.verdict in ("confirmed", evidence.PROVED) for found in known)
     if not confirmed:
         now = {part: median(one[part] for one in timed) for part in timed[0]} if timed else None
         size = badness(change.before, change.after)

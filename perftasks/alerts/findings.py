@@ -28,6 +28,7 @@ Chosen = Mapping[int, tuple[Series, float]]
 @dataclass(frozen=True)
 class Finding:
     history: History
+    min_change: float
     verdict: Verdict
     muted: bool
     # Each change on record, the state that it should have now, and how the detector sees it.
@@ -65,12 +66,24 @@ def findings(db: sa.Connection, chosen: Chosen, length: int = HISTORY) -> Iterat
             better[improvement.series_id].append(improvement)
         for history in part:
             series = history.series
-            verdict = history.verdict(chosen[series.id][1])
-            known, unknown = _match(history, verdict, changes[series.id])
             muted = bool(history.points) and any(
                 rule.matches(series) and rule.covers(history.points[-1].night) for rule in mutes
             )
-            yield Finding(history, verdict, muted, known, unknown, better[series.id])
+            least = chosen[series.id][1]
+            yield finding_in(history, least, changes[series.id], muted, better[series.id])
+
+
+def finding_in(
+    history: History,
+    min_change: float,
+    on_record: Sequence[StoredChange],
+    muted: bool,
+    better: list[Improvement],
+) -> Finding:
+    verdict = history.verdict(min_change)
+    return Finding(
+        history, min_change, verdict, muted, *_match(history, verdict, on_record), better
+    )
 
 
 def is_good(value: float, change: StoredChange) -> bool:

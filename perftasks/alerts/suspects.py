@@ -1,25 +1,16 @@
-"""Which of tonight's points deserve measuring again, and what the new passes say of them."""
+"""Which of tonight's points deserve measuring again."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from statistics import median
 
 from perftasks.alerts.blame import badness
+from perftasks.alerts.closer_look import MOST_NIGHTS, NOISY, Canaries, Look, look_at, timing_of
 from perftasks.alerts.findings import Finding, is_good
-from perftasks.quality.statistics import GAP_TO_DEVIATION
-from perftasks.units import show
-from perftasks.warehouse.points import Point
+from perftasks.model import Json
 
-# Where at least this share of the noise between nights comes from within a night, more passes
-# are as good as more nights. Elsewhere they would only repeat that night's luck.
-WITHIN_A_NIGHT = 0.6
-CLEAR_DEVIATIONS = 8
-MOST_PASSES = 8
-RECENT = 30
+CLEAR_DEVIATIONS = 8  # a change as large as this needs no closer look
 
 
 @dataclass(frozen=True)
@@ -32,8 +23,15 @@ class Suspect:
     bad: float
     good_attempt_id: int
     recovering: bool
-    # Whether passes beyond the first few would tell more.
-    blurred: bool
+    look: Look | None = None
+    # Whether only the closer look found it worth measuring again, and not the detector.
+    faint: bool = False
+
+    @classmethod
+    def from_json(cls, found: Json) -> Suspect:
+        found = {key: value for key, value in found.items() if key != "blurred"}  # format 0001's
+        found["look"] = found.get("look") and Look.from_json(found["look"])
+        return cls(**found)
 
     @property
     def size(self) -> float:
@@ -43,86 +41,69 @@ class Suspect:
         return (value - (self.good + self.bad) / 2) * (self.bad - self.good) > 0
 
 
-@dataclass(frozen=True)
-class Pass:
-    value: float
-    # Why it confirms nothing: it was disturbed, or the host was slow.
-    spoiled: str | None
+def suspect_in(finding: Finding, attempt_id: int, canaries: Canaries | None) -> Suspect | None:
+    """Only a series' latest point can be one: today's software says nothing of older ones.
 
-
-def suspect_in(finding: Finding, attempt_id: int, processes: int) -> Suspect | None:
-    """Only a series' latest point can be one: today's software says nothing of older ones."""
+    Without `canaries`, none gets a closer look.
+    """
     points, verdict = finding.history.points, finding.verdict
     if finding.muted or not points or points[-1].attempt_id != attempt_id:
         return None
     last = points[-1]
-
-    def suspect(good: float, bad: float, good_attempt_id: int, recovering: bool) -> Suspect:
-        blurred = not finding.new and _is_blurred(points[-RECENT:-1], bad - good, processes)
-        own = (finding.series.id, last.value, last.disturbed)
-        return Suspect(*own, good, bad, good_attempt_id, recovering, blurred)
-
+    own = (finding.series.id, last.value, last.disturbed)
     if finding.new:
         change = finding.new[-1]
-        return suspect(change.before, change.after, finding.around(change)[0].attempt_id, False)
+        good = finding.around(change)[0]
+        return Suspect(*own, change.before, change.after, good.attempt_id, recovering=False)
+
+    # The smallest change is over twice the noise, which spares calm series all further work.
+    if (verdict.smallest_change or 0) < 2 * NOISY and not _brief_spells(finding):
+        canaries = None
+    look, shift = _look(finding, verdict.baseline, canaries)
     if verdict.suspect and verdict.level is not None:
-        middle, side = (verdict.level + last.value) / 2, last.value - verdict.level
-        good = next((p for p in reversed(points) if (p.value - middle) * side < 0), points[0])
-        return suspect(verdict.level, last.value, good.attempt_id, False)
-    for stored, state, _ in finding.known:
-        if state == "open" and is_good(last.value, stored):
-            return suspect(stored.before, stored.after, stored.good_attempt_id, True)
+        if look and abs(shift) > CLEAR_DEVIATIONS * look.usual.deviation and not look.earlier:
+            look = None
+        return Suspect(*own, *_levels(finding, verdict.level, last.value), False, look)
+
+    for stored, state, seen in finding.known:
+        if state != "open":
+            continue
+        old, back = _look(finding, seen.baseline if seen else (), canaries)
+        if old and badness(stored.before, stored.after) > CLEAR_DEVIATIONS * old.usual.deviation:
+            old = None
+        # Its passes tell for sure, so it is worth them well before halfway.
+        if is_good(last.value, stored) or (old and back < 0.7 * old.shift_of(stored.after)):
+            return Suspect(*own, stored.before, stored.after, stored.good_attempt_id, True, old)
+
+    if look and look.is_worth_it(shift):
+        bad = look.value_at(max(shift, look.least))
+        return Suspect(*own, *_levels(finding, look.level, bad), False, look, faint=True)
     return None
 
 
-def _is_blurred(recent: Sequence[Point], step: float, processes: int) -> bool:
-    moves = [abs(b.value - a.value) for a, b in pairwise(recent)]
-    within = [point.spread / math.sqrt(processes) for point in recent if point.spread]
-    if not moves or not within:
-        return False
-    noise = GAP_TO_DEVIATION * median(moves)
-    return median(within) > WITHIN_A_NIGHT * noise and abs(step) < CLEAR_DEVIATIONS * noise
+def _look(
+    finding: Finding, baseline: Sequence[int], canaries: Canaries | None
+) -> tuple[Look | None, float]:
+    """With the last point's shift from that baseline."""
+    history = finding.history
+    if not canaries or not baseline:
+        return None, 0.0
+    # They may have been the host's luck. Left out, that would be raised anew each time.
+    spells = [index for index in _brief_spells(finding) if baseline[0] < index < baseline[-1]]
+    if not (look := look_at(history, sorted({*baseline, *spells}), finding.min_change, canaries)):
+        return None, 0.0
+    return look, look.shifts([timing_of(history.series, history.points[-1], canaries)])[0]
 
 
-def passes_lacking(suspect: Suspect, spoiled: str | None, passes: Sequence[Pass]) -> int:
-    clean = [one.value for one in passes if not one.spoiled]
-    if len(clean) < _passes_needed(spoiled):
-        return _passes_needed(spoiled) - len(clean)
-    holds = suspect.is_bad(median(clean)) != suspect.recovering
-    return min(3, MOST_PASSES - len(clean)) if suspect.blurred and holds else 0
+def _brief_spells(finding: Finding) -> list[int]:
+    """The points of regressions that were over within a few nights."""
+    points = finding.history.points
+    spells = [range(c.start, c.recovered) for c in finding.verdict.regressions if c.recovered]
+    brief = [s for s in spells if len({points[index].attempt_id for index in s}) <= MOST_NIGHTS]
+    return [index for spell in brief for index in spell]
 
 
-def _passes_needed(spoiled: str | None) -> int:
-    """With the night's own result, if that is sound, they make the detector's three points."""
-    return 3 if spoiled else 2
-
-
-def conclude(
-    suspect: Suspect, spoiled: str | None, passes: Sequence[Pass], unit: str
-) -> tuple[str, str, list[float]]:
-    """The verdict, a sentence, and what the detector should read for that night.
-
-    `spoiled` says why the night's own result confirms nothing.
-    """
-    clean = [one.value for one in passes if not one.spoiled]
-    if len(clean) < _passes_needed(spoiled):
-        if why := next((one.spoiled for one in passes if one.spoiled), None):
-            return "host", f"Measuring again confirmed nothing: {why}.", []
-        return "skipped", "Measuring again gave too few results. `perftasks jobs` has its log.", []
-    share = sum(map(suspect.is_bad, clean)) / len(clean)
-    if share <= 0.25:
-        verdict, words = (
-            ("recovered", "back to normal") if suspect.recovering else ("blip", "normal")
-        )
-    elif share >= 0.75:
-        verdict, words = "confirmed", "still worse"
-    else:
-        verdict, words = "unclear", "mixed"
-    low, high, usual = (show(value, unit) for value in (min(clean), max(clean), suspect.good))
-    levels = f"{low if low == high else f'between {low} and {high}'}, against the usual {usual}"
-    text = f"Measured again in {len(clean)} passes of fresh processes: {words} ({levels})."
-    if spoiled:
-        return verdict, text, clean
-    # A blip goes between its good passes, where it cannot complete a run of bad nights.
-    at = 1 if verdict == "blip" else 0
-    return verdict, text, [*clean[:at], suspect.value, *clean[at:]]
+def _levels(finding: Finding, good: float, bad: float) -> tuple[float, float, int]:
+    points, middle = finding.history.points, (good + bad) / 2
+    earlier = (p for p in reversed(points[:-1]) if (p.value - middle) * (bad - good) < 0)
+    return good, bad, next(earlier, points[0]).attempt_id

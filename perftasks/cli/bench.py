@@ -36,7 +36,7 @@ def bench(
         return
     suite = Suite(benchmark=kind, params=_read(KINDS[kind], params or []), repeat=repeat)
     results, problems = measure_now(suite, device, screen.say)
-    rows = [{k: v for k, v in asdict(result).items() if k != "judged"} for result in results]
+    rows = [{k: v for k, v in asdict(r).items() if k not in ("judged", "mean")} for r in results]
     (screen.print_json if as_json else show_results)(rows)
     for problem in problems:
         screen.say(f"{problem.subject} {problem.kind}. {problem.reason}")

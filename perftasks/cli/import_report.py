@@ -74,6 +74,7 @@ class Report:
             where = {"night": job.run.night.isoformat(), "host": job.host}
             run = {"suite": job.suite, "commit": job.commit, "run_id": job.run.id}
             row = where | vars(result) | run | {"planned_at": job.run.planned_at.isoformat()}
+            del row["mean"]  # no file gives one
             self._rows.write(f"{',' if self._count > 1 else ''}\n    {json.dumps(row)}")
             return
         key = (job.host, result.benchmark, describe(result.params), result.metric)

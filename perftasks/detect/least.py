@@ -19,15 +19,20 @@ class Least:
     spreads: Sequence[float | None]
     min_change: float
 
+    @property
+    def wanted(self) -> float:
+        return self.scale.distance(self.min_change)
+
     def after(self, nights: int) -> float:
         """As a distance, for a change that follows so many nights."""
-        wanted = self.scale.distance(self.min_change)
         if nights >= YOUTH:
-            return wanted
+            return self.wanted
         known = [
             self.scale.spread(night, spread)
             for night, spread in enumerate(self.spreads[:nights])
             if spread is not None and 0 <= spread < math.inf
         ]
         usual = sum(known) / len(known) if known else UNKNOWN_SPREAD
-        return max(wanted, max(YOUNG_BAR / nights, YOUNG_SPREADS * usual) * (1 - nights / YOUTH))
+        return max(
+            self.wanted, max(YOUNG_BAR / nights, YOUNG_SPREADS * usual) * (1 - nights / YOUTH)
+        )

@@ -76,6 +76,13 @@ def examine(
     return Step(start, night, old, new, nights)
 
 
+def proved(x: list[float], span: range, least: Least, baseline: Baseline) -> Step | None:
+    """The step that measuring again has proved, unless the baseline has changed under it."""
+    nights = baseline.nights(span.start)
+    old, new = median([x[night] for night in nights]), median(x[span.start : span.stop])
+    return Step(span.start, span[-1], old, new, nights) if new - old > least.wanted else None
+
+
 def _clear_bar(noise: float, count: int) -> float:
     """How far `HOLD` nights must lie from a level that rests on `count` to need no more."""
     return min(noise * (CLEAR + ALLOWANCE[min(count, MEMORY)]), max(GROSS, FAR * noise))

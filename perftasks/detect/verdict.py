@@ -1,14 +1,15 @@
 """From a series' values to what can be said about it tonight."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median
 
 from perftasks.detect.least import Least
 from perftasks.detect.scale import Scale
 from perftasks.detect.step import Step
-from perftasks.detect.walk import walk
+from perftasks.detect.walk import Proofs, walk
 from perftasks.detect.watch import ALLOWANCE, LEAST_BASELINE, Watch
 
 HISTORY = 120
@@ -22,6 +23,7 @@ should not take a change there, months old and never reported before, for news.
 SUSPECT = (2.5, 1.8)
 # A step right at the allowance would never fill the sum. This much more, times the noise, does.
 SEEN = 2.0
+_NO_PROOFS = Proofs()
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Change:
     after: float
     recovered: int | None
     """The point from which the series is back at `before`, or better. None while still bad."""
+    baseline: Sequence[int] = field(default=(), compare=False, repr=False)
+    """The points that it was judged against."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class Verdict:
     """The last points look bad, but are too few to report."""
     smallest_change: float | None
     """The smallest lasting relative change that would be found. None if the series is too young."""
+    baseline: Sequence[int] = field(default=(), compare=False, repr=False)
+    """The points at the present level, the last one included."""
 
 
 def judge(
@@ -57,11 +63,13 @@ def judge(
     *,
     spreads: Sequence[float | None] | None = None,
     min_change: float = 0.0,
+    proofs: Proofs = _NO_PROOFS,
 ) -> Verdict:
     """Judge a series, oldest point first. A value that is not finite is a gap.
 
     `spreads` holds each night's standard deviation between processes, in the values' unit.
     `min_change` is the smallest relative change that matters.
+    `proofs` are taken on trust, as changes and recoveries, however noisy the series.
     """
     if spreads is not None and len(spreads) != len(values):
         raise ValueError(
@@ -76,13 +84,17 @@ def judge(
         places = [place for place in places if math.isfinite(points[place])]
         points = [points[place] for place in places]
         spreads = None if spreads is None else [spreads[place] for place in places]
+        proofs = Proofs(*(_among(places, spans) for spans in proofs))
     if len(points) <= LEAST_BASELINE:
         return Verdict((), (), level=None, suspect=False, smallest_change=None)
 
     scale = Scale(points, higher_is_better)
     least = Least(scale, () if spreads is None else spreads, min_change)
     watch = Watch(scale.badness)
-    path = walk(watch, least)
+    path = walk(watch, least, proofs)
+
+    def placed(nights: list[int]) -> list[int]:
+        return nights if len(points) == len(values) else [places[night] for night in nights]
 
     def change(step: Step, recovered: int | None = None) -> Change:
         end = next((cut for cut in path.cuts if cut > step.start), len(points))
@@ -98,6 +110,7 @@ def judge(
             # A series may have crept back since, too slowly for that to count as a recovery.
             after=after if after != before and (after > before) == (as_seen > before) else as_seen,
             recovered=None if recovered is None else places[recovered],
+            baseline=placed(step.baseline),
         )
 
     smallest = watch.noises[-1] * (ALLOWANCE[len(path.baseline)] + SEEN)
@@ -107,12 +120,18 @@ def judge(
         level=median([points[night] for night in path.baseline[:-1]]),
         suspect=_is_suspect(watch, least, len(path.baseline)),
         smallest_change=scale.change(max(smallest, least.after(len(points)))),
+        baseline=placed(path.baseline),
     )
 
 
 def regression_starts(values: Sequence[float], higher_is_better: bool) -> list[int]:
     """The index of the first bad point of each regression, with default settings."""
     return [change.start for change in judge(values, higher_is_better).regressions]
+
+
+def _among(places: Sequence[int], spans: Sequence[range]) -> list[range]:
+    moved = [range(bisect_left(places, s.start), bisect_left(places, s.stop)) for s in spans]
+    return [span for span in moved if span]
 
 
 def _is_suspect(watch: Watch, least: Least, baseline: int) -> bool:

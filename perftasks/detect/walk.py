@@ -1,14 +1,23 @@
 """Follow a series from change to change, keeping track of which nights are its baseline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import NamedTuple
 
 from perftasks.detect.least import Least
-from perftasks.detect.step import LONGEST, Baseline, Step, examine
+from perftasks.detect.step import LONGEST, Baseline, Step, examine, proved
 from perftasks.detect.watch import FAR, HOLD, LEAST_BASELINE, Watch
 
 SETTLED = 10  # nights that an improvement must last before losing most of it is a regression
 GROWTH = 2.0  # the most that a step may multiply the noise by, or it would hide the next one
+
+
+class Proofs(NamedTuple):
+    """Runs of points that measuring again has shown to be worse, or back at an earlier level."""
+
+    worse: Sequence[range] = ()
+    back: Sequence[range] = ()
 
 
 class Recovery(NamedTuple):
@@ -25,7 +34,7 @@ class Walk:
     baseline: list[int]  # the nights at the present level, the last night included
 
 
-def walk(watch: Watch, least: Least) -> Walk:
+def walk(watch: Watch, least: Least, proofs: Proofs) -> Walk:
     """Replay the nights in order. No decision uses a later night, so none is ever taken back."""
     x = watch.x
     regressions: list[tuple[Step, int | None]] = []
@@ -39,18 +48,22 @@ def walk(watch: Watch, least: Least) -> Walk:
         earliest = baseline.first + (0 if baseline.kept else LEAST_BASELINE)
         if regressions:
             earliest = max(earliest, regressions[-1][0].start + 1)
-        step = None
-        for hint in watch.hints(
-            begin, recovery.seen if recovery else len(x), baseline.count(begin)
-        ):
-            if hint[0] >= tonight and (step := examine(watch, hint, least, baseline, earliest)):
+        end, step = recovery.seen if recovery else len(x), None
+        for span in proofs.worse:
+            fits = span.start >= max(begin, earliest) and tonight < span.stop <= end
+            if fits and (step := proved(x, span, least, baseline)):
+                end = span.stop
+                break
+        for hint in watch.hints(begin, end, baseline.count(begin)):
+            if hint[0] >= tonight and (found := examine(watch, hint, least, baseline, earliest)):
+                step = found
                 break
 
         if step and not (last and _ends_a_dip(step, last)):
             noise = min(watch.noises[step.seen + 1], GROWTH * watch.noises[step.start])
             if step.new < step.old:
                 improvements.append(step)
-            elif back := _recovery(x, step, noise, least):
+            elif back := _recovery(x, step, noise, least, proofs):
                 regressions.append((step, back.start))
                 recoveries.append(back)
             else:
@@ -82,14 +95,22 @@ def _ends_a_dip(step: Step, last: Step) -> bool:
     return step.start - last.start < (SETTLED if mostly_undone else SETTLED / 2)
 
 
-def _recovery(x: list[float], step: Step, noise: float, least: Least) -> Recovery | None:
-    """The first spell at the old level that is as long as the one that showed the step."""
-    spell = min(step.seen + 1 - step.start, LONGEST)
+def _recovery(
+    x: list[float], step: Step, noise: float, least: Least, proofs: Proofs
+) -> Recovery | None:
+    """The first spell at the old level that is proved, or as long as the one that showed it."""
+    spell, end, back = min(step.seen + 1 - step.start, LONGEST), len(x), None
+    if any(span.start <= step.seen and step.start < span.stop for span in proofs.worse):
+        spell = LONGEST  # single nights could not show it, so a few cannot undo it
+    for span in proofs.back:
+        if span.start > step.seen and median(x[span.start : span.stop]) < (step.old + step.new) / 2:
+            end, back = span.stop, Recovery(span[-1], span.start, step)
+            break
     highest = step.old + (step.new - step.old) / 3
-    for night in range(step.seen + 1, len(x) + 1 - spell):
+    for night in range(step.seen + 1, end + 1 - spell):
         if x[night] <= highest:
             mark = min(highest, step.old + max(FAR * noise, least.after(night)))
             good = [value <= mark for value in x[night : night + spell]]
             if good[0] and sum(good) >= 0.75 * spell:
                 return Recovery(night + spell - 1, night, step)
-    return None
+    return back

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from functools import cache, partial
 
 import sqlalchemy as sa
 
 from perftasks.alerts.findings import Chosen, Finding, findings
 from perftasks.alerts.judging import record
 from perftasks.alerts.suspects import Suspect, suspect_in
+from perftasks.benchmarks.kinds import MLPERF
 from perftasks.pipeline.site import Site
 from perftasks.warehouse import attempts, points
 from perftasks.warehouse.attempts import Attempt
@@ -38,10 +40,11 @@ def sift(site: Site, db: sa.Connection, attempt_id: int) -> list[Suspect]:
     if attempt.suspects is not None or not attempt.awaits_judging:
         return suspects_of(attempt)
     suspects = []
+    canaries = None if why_not_again(site, attempt) else cache(partial(attempts.canary, db))
 
     def cleared(found: Iterable[Finding]) -> Iterator[Finding]:
         for finding in found:
-            if suspect := suspect_in(finding, attempt_id, attempt.spec.get("repeat", 1)):
+            if suspect := suspect_in(finding, attempt_id, canaries):
                 suspects.append(suspect)
             else:
                 yield finding
@@ -53,8 +56,19 @@ def sift(site: Site, db: sa.Connection, attempt_id: int) -> list[Suspect]:
     return suspects
 
 
+def why_not_again(site: Site, attempt: Attempt) -> str | None:
+    suite = site.config_if_sound.suites.get(attempt.suite)
+    if attempt.purpose == "import":
+        return "it was imported"
+    if attempt.spec["benchmark"] == MLPERF:
+        return "MLPerf runs cost too much to repeat"
+    if suite is None or attempt.host not in site.config_if_sound.hosts:
+        return "its host or suite is not in the config"
+    return None if suite.confirm else "its suite has `confirm: false`"
+
+
 def suspects_of(attempt: Attempt) -> list[Suspect]:
-    return [Suspect(**found) for found in attempt.suspects or []]
+    return [Suspect.from_json(found) for found in attempt.suspects or []]
 
 
 def chosen_of(site: Site, db: sa.Connection, suite: str, suspects: Iterable[Suspect]) -> Chosen:

@@ -115,4 +115,5 @@ def _result(group: Sequence[Facts]) -> Result:
         processes=len(group),
         judged=first.context.get("judged", True),
         disturbed="; ".join(sorted(disturbed)) or None,
+        mean=statistics.clipped_mean(values),
     )

@@ -36,6 +36,15 @@ def of_case(values: Sequence[float], statistic: str, better: str) -> float:
     return fmean(sorted(values)[cut : len(values) - cut])
 
 
+def clipped_mean(values: Sequence[float]) -> float | None:
+    """Geometric, and none counts as further than a factor of two from the median."""
+    if len(values) < 2 or min(values) <= 0:
+        return None
+    logs = [math.log2(value) for value in values]
+    centre = median(logs)
+    return math.exp2(fmean([min(max(x, centre - 1), centre + 1) for x in logs]))
+
+
 def spread(values: Sequence[float]) -> float | None:
     """Shamos's estimate of the standard deviation: robust, and usable from two values on."""
     if len(values) < 2:

@@ -163,6 +163,13 @@ def canaries(db: sa.Connection, attempt_id: int, count: int) -> list[dict[str, f
     return list(db.scalars(query.order_by(runs.c.night.desc(), attempts.c.id.desc()).limit(count)))
 
 
+def canary(db: sa.Connection, attempt_id: int) -> dict[str, float] | None:
+    found: dict[str, float] | None = db.scalar(
+        sa.select(attempts.c.canary).filter_by(id=attempt_id)
+    )
+    return found
+
+
 def prunable(db: sa.Connection, host: str) -> list[Attempt]:
     old = attempts.c.settled_at < now() - KEEP_FOLDERS
     return _select(db, attempts.c.host == host, ~attempts.c.pruned, old)

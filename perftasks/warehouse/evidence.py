@@ -14,6 +14,8 @@ from perftasks.warehouse.schema.alerts import evidence
 from perftasks.warehouse.schema.results import CURRENT, points
 
 AGAIN, BUILDS = "again", "builds"
+# Verdicts of a closer look: probably worse, surely worse, and surely back at the old level.
+LIKELY, PROVED, MENDED = "likely", "proved", "mended"
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Evidence:
     attempt_id: int
     kind: str
     night: date
-    # For "again": confirmed, blip, recovered, unclear, host or skipped.
+    # For "again": confirmed, blip, recovered, unclear, host, skipped, or one of those above.
     # For "builds": code, host or unclear.
     verdict: str
     text: str
@@ -56,5 +58,5 @@ def of_change(db: sa.Connection, change: StoredChange) -> list[Evidence]:
     """From its first bad point to the one that showed its recovery."""
     found = _select(db, evidence.c.series_id == change.series_id, evidence.c.night >= change.night)
     found = [e for e in found if e.night > change.night or e.attempt_id >= change.bad_attempt_id]
-    ends = [index for index, item in enumerate(found) if item.verdict == "recovered"]
+    ends = [index for index, item in enumerate(found) if item.verdict in ("recovered", MENDED)]
     return found[: ends[0] + 1] if ends else found

@@ -15,7 +15,7 @@ from perftasks.warehouse import bulk
 from perftasks.warehouse.attempts import Attempt
 from perftasks.warehouse.database import chunks
 from perftasks.warehouse.schema.jobs import attempts, runs
-from perftasks.warehouse.schema.results import CURRENT, FIGURES, points, series
+from perftasks.warehouse.schema.results import CURRENT, FIGURES, STORED, points, series
 from perftasks.warehouse.series import (
     Series,
     ensure,
@@ -23,7 +23,7 @@ from perftasks.warehouse.series import (
     matching,
 )
 
-figures = attrgetter(*FIGURES)
+figures = attrgetter(*STORED)
 
 
 class Point(NamedTuple):
@@ -33,6 +33,7 @@ class Point(NamedTuple):
     spread: float | None
     attempt_id: int
     disturbed: str | None
+    mean: float | None = None
 
 
 def series_of(db: sa.Connection, attempt_id: int | None) -> list[Series]:
@@ -99,7 +100,7 @@ def add(db: sa.Connection, attempt: Attempt, rows: Iterable[Sequence[Any]], evid
     shared = {"attempt_id": attempt.id, "run_id": attempt.run_id, "night": attempt.night}
     shared["planned_at"] = db.scalar(sa.select(runs.c.planned_at).filter_by(id=attempt.run_id))
     for status, chosen in (("evidence" if evidence else "current", own), ("superseded", late)):
-        bulk.insert(db, points, ("series_id", *FIGURES), chosen, shared | {"status": status})
+        bulk.insert(db, points, ("series_id", *STORED), chosen, shared | {"status": status})
 
 
 def remove(db: sa.Connection, attempt: Attempt) -> None:
@@ -126,15 +127,15 @@ def histories(db: sa.Connection, ids: Sequence[int], length: int) -> dict[int, l
         for part in chunks(list({row[1] for row in rows}))
         for attempt_id, run_id, night in db.execute(when.where(attempts.c.id.in_(part)))
     }
-    for series_id, attempt_id, value, spread, disturbed in reversed(rows):
+    for series_id, attempt_id, value, spread, disturbed, mean in reversed(rows):
         run_id, night = run_of[attempt_id]
-        found[series_id].append(Point(run_id, night, value, spread, attempt_id, disturbed))
+        found[series_id].append(Point(run_id, night, value, spread, attempt_id, disturbed, mean))
     return found
 
 
 def _latest(db: sa.Connection, ids: Sequence[int], length: int) -> Iterable[Any]:
     """Of each series, the newest come first."""
-    read = [points.c[name] for name in ("series_id", "attempt_id", "value", "spread", "disturbed")]
+    read = points.c["series_id", "attempt_id", "value", "spread", "disturbed", "mean"]
     order = (points.c.night.desc(), points.c.planned_at.desc())
     latest = sa.select(*read).where(CURRENT).order_by(*order).limit(length)
     if db.dialect.name == "sqlite":  # which has no LATERAL, and no round trip to save

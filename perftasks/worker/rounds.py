@@ -86,7 +86,9 @@ def _run_rounds(folder: JobFolder, spec: Json, forker: Forker | None) -> None:
         if spec["canary"] and (
             round_ not in canaries or time.monotonic() > canaries[round_] + CANARY_EVERY_S
         ):
+            began = time.monotonic()
             record["canary"], canaries[round_] = canary.timed(), time.monotonic()
+            record["canary_s"] = canaries[round_] - began
         folder.append_sample({"disturbed": disturbed, **record})
         if record["error"]:
             failed.add(case)

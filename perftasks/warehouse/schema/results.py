@@ -40,6 +40,7 @@ points = Table(
     needed("samples", sa.Integer),
     needed("processes", sa.Integer),
     Column("disturbed", sa.Text),
+    Column("mean", sa.Double),
     sa.Index(None, "series_id", "status", "night", "planned_at"),
     sa.Index(
         "one_current_point_per_run",
@@ -52,6 +53,7 @@ points = Table(
 )
 
 FIGURES = ("value", "spread", "low", "high", "samples", "processes", "disturbed")
+STORED = (*FIGURES, "mean")
 # Spelt out in the SQL, where a planner can see that the partial index covers it.
 CURRENT = points.c.status == sa.literal_column("'current'")
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 import yaml
 
 from perftasks.alerts import states
-from perftasks.alerts.suspects import Pass, conclude
+from perftasks.alerts.passes import Hearing, Pass
 from perftasks.benchmarks.kinds import KINDS
 from perftasks.hosts.spec import job_spec
 from perftasks.model import Problem, Result, describe
@@ -147,8 +147,8 @@ def _measure_suspects_again(
     known = series_by_id(db, [suspect.series_id for suspect in suspects])
     for suspect in suspects:
         series = known[suspect.series_id]
-        passes = [Pass(_again(attempt, age, chance)[series.key].value, None) for _ in range(3)]
-        found = conclude(suspect, None, passes, series.unit)
+        passes = [Pass(_again(attempt, age, chance)[series.key].value) for _ in range(3)]
+        found = Hearing(suspect, series, None, (), passes).conclude()
         evidence.add(db, Evidence(series.id, attempt.id, AGAIN, attempt.night, *found))
 
 

@@ -1,0 +1,144 @@
+"""A closer look at a suspect whose noise would hide a change from a few passes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from perftasks.alerts.blame import is_timed
+from perftasks.alerts.history import History
+from perftasks.alerts.wording import Shift
+from perftasks.detect.closer import Canary, Timing, Usual, Weighed, usual_of
+from perftasks.model import Json
+from perftasks.warehouse.evidence import LIKELY, MENDED, PROVED
+from perftasks.warehouse.points import Point
+from perftasks.warehouse.series import Series
+
+Canaries = Callable[[int], Canary | None]  # by attempt
+Conclusion = tuple[str, str, list[float]]
+
+# Sizes are logarithms of a ratio. A series is noisy from this deviation between nights.
+NOISY = 0.04
+# The least that a closer look reports is the smaller of a size and so many deviations.
+LEAST, LEAST_DEVIATIONS = 0.16, 2.5
+# A night is worth a look from the larger of a size and so many deviations.
+FAINT, FAINT_DEVIATIONS = 0.06, 0.5
+STAGES = (2, 8, 24)  # passes
+# Passes stop once they are this many of their own errors from a verdict, or those errors are
+# this small a part of the whole.
+SLACK, SHARP = 2.0, 1 / 6
+MOST_NIGHTS = 3  # in a row
+# Standard errors that make a night likely worse, and that set a mend apart from the bad level.
+LIKELY_ERRORS, MENDED_ERRORS = 1.5, 3.0
+
+
+@dataclass(frozen=True)
+class Look:
+    usual: Usual
+    level: float  # of the usual nights, in the series' unit
+    sign: int  # 1 if lower is better
+    least: float
+    # The shifts of the likely worse nights just before this one.
+    earlier: tuple[float, ...]
+
+    @classmethod
+    def from_json(cls, found: Json) -> Look:
+        nested: Json = {"usual": Usual(**found["usual"]), "earlier": tuple(found["earlier"])}
+        return cls(**found | nested)
+
+    def shift_of(self, value: float) -> float:
+        return self.sign * math.log(value / self.level)
+
+    def value_at(self, shift: float) -> float:
+        return self.level * math.exp(self.sign * shift)
+
+    def shifts(self, means: Sequence[Timing]) -> list[float]:
+        return self.usual.shifts([(self.sign * math.log(mean), host) for mean, host in means])
+
+    def is_worth_it(self, shift: float) -> bool:
+        faint = max(FAINT, FAINT_DEVIATIONS * self.usual.deviation, self.least / 3)
+        return bool(self.earlier) or shift > faint
+
+    def lacking(self, passes: Sequence[Timing], bad: float | None) -> int:
+        """`bad` is the level to be left behind, if a mend is in question."""
+        count = len(passes)
+        if count < STAGES[0]:
+            return STAGES[bool(self.earlier)] - count
+        weighed = Weighed(self.usual, self.shifts(passes), self.earlier)
+        verdict, slack = self._verdict(weighed, bad), SLACK * weighed.doubt
+        if bad is None:
+            hopeless = weighed.shift + slack < self.least
+        else:
+            hopeless = weighed.shift - slack > self.shift_of(bad) / 3
+        if verdict in (PROVED, MENDED) or hopeless or weighed.doubt < SHARP * weighed.error:
+            return 0
+        # A stage that lost a few passes to a slow host is not worth a job of its own.
+        return next((stage - count for stage in STAGES if count < 0.75 * stage), 0)
+
+    def conclude(
+        self, series: Series, passes: Sequence[Timing], bad: float | None, alarming: float | None
+    ) -> Conclusion:
+        """`alarming` is the night's own value, if the detector found that suspect."""
+        weighed = Weighed(self.usual, self.shifts(passes), self.earlier)
+        verdict, pooled = self._verdict(weighed, bad), self.value_at(weighed.shift)
+        words = {
+            PROVED: "still worse" if not self.earlier else "worse again",
+            LIKELY: "probably worse",
+            MENDED: "back to normal",
+            "blip": "normal",
+            "unclear": "not back to normal" if bad else "undecided",
+        }
+        allowing = ", allowing for the host's speed" if self.usual.part else ""
+        text = (
+            f"Measured again in {len(passes)} passes of fresh processes: {words[verdict]} "
+            f"({Shift(series, self.level, pooled).size} than on {self.usual.nights} usual "
+            f"nights{allowing})."
+        )
+        if verdict in (PROVED, MENDED):
+            # The detector's three points, which must outvote the noisy nights that follow.
+            return verdict, text, [pooled] * 3
+        if verdict == "blip" and alarming is not None:
+            return verdict, text, [pooled, alarming, pooled]
+        # Most faint suspects are blips. Without their own values, the series would seem calmer.
+        return verdict, text, [] if verdict == "blip" and not self.earlier else [pooled]
+
+    def _verdict(self, weighed: Weighed, bad: float | None) -> str:
+        shift, error = weighed.shift, weighed.error
+        if bad is not None:
+            size = self.shift_of(bad)
+            return MENDED if shift < min(size / 3, size - MENDED_ERRORS * error) else "unclear"
+        # A night just short of the least size still counts where its neighbours make up for it.
+        if shift > 0.75 * self.least and shift > LIKELY_ERRORS * error:
+            if weighed.is_proved and fmean([*self.earlier, shift]) > self.least:
+                return PROVED
+            return LIKELY if len(self.earlier) + 1 < MOST_NIGHTS else "unclear"
+        return "blip" if shift < self.least / 2 else "unclear"
+
+
+def look_at(
+    history: History, baseline: Sequence[int], min_change: float, canaries: Canaries
+) -> Look | None:
+    """For its last point. None if the series is calm, young, or not all above zero."""
+    points, series = history.points, history.series
+    first = history.likely_since(len(points) - 1)
+    usual = [points[i] for i in baseline if i < first and not points[i].disturbed]
+    nights = list({point.attempt_id: point for point in usual}.values())
+    if not nights or min(point.value for point in (*usual, *points[first:])) <= 0:
+        return None
+    sign = 1 if series.better == "lower" else -1
+    timings = [timing_of(series, point, canaries) for point in nights]
+    logs = [(sign * math.log(mean), host) for mean, host in timings if mean > 0]
+    plain = usual_of([(x, None) for x, _ in logs])
+    if not plain or plain.deviation < NOISY or not (found := usual_of(logs)):
+        return None
+    level = median(point.value for point in usual)
+    wanted = sign * math.log(max(1 + sign * min_change, 1e-9))
+    least = max(min(LEAST, LEAST_DEVIATIONS * plain.deviation), wanted)
+    earlier = tuple(sign * math.log(point.value / level) for point in points[first:-1])
+    return Look(found, level, sign, least, earlier)
+
+
+def timing_of(series: Series, point: Point, canaries: Canaries) -> Timing:
+    return point.mean or point.value, canaries(point.attempt_id) if is_timed(series.unit) else None

@@ -1,0 +1,112 @@
+"""How many more passes a suspect needs, and what those that were made say of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from perftasks.alerts.blame import slow_host
+from perftasks.alerts.closer_look import STAGES, Conclusion
+from perftasks.alerts.suspects import Suspect
+from perftasks.detect.closer import Canary, Timing
+from perftasks.units import show
+from perftasks.warehouse.series import Series
+
+
+@dataclass(frozen=True)
+class Pass:
+    value: float
+    disturbed: str | None = None
+    mean: float | None = None
+    canary: Canary | None = None
+
+
+@dataclass(frozen=True)
+class Hearing:
+    suspect: Suspect
+    series: Series
+    # The canary of the night's own job, and those of the good nights.
+    canary: Canary | None
+    usual: Sequence[Canary]
+    passes: Sequence[Pass]
+
+    @property
+    def lacking(self) -> int:
+        """Passes without which nothing can be said."""
+        return max(0, self._needed - len(self._clean))
+
+    @property
+    def wanted(self) -> int:
+        """With those that would sharpen a closer look."""
+        look = self.suspect.look
+        return look.lacking(self._timings, self._bad) if look else self.lacking
+
+    def conclude(self) -> Conclusion:
+        """The verdict, a sentence, and what the detector should read for that night."""
+        suspect = self.suspect
+        if self.lacking:
+            if why := next(filter(None, map(self._spoiled, self.passes)), None):
+                return "host", f"Measuring again confirmed nothing: {why}.", []
+            why = "Measuring again gave too few results. `perftasks jobs` has its log."
+            return "skipped", why, []
+        if suspect.look:
+            alarming = None if suspect.faint else suspect.value
+            return suspect.look.conclude(self.series, self._timings, self._bad, alarming)
+        return self._by_vote([one.value for one in self._clean])
+
+    @property
+    def _needed(self) -> int:
+        """With the night's own result, if that is sound, they make the detector's three points."""
+        return STAGES[0] if self.suspect.look else 3 if self._night_is_spoiled else 2
+
+    def _spoiled(self, one: Pass) -> str | None:
+        """Why it confirms nothing."""
+        if one.disturbed:
+            return f"the host was disturbed ({one.disturbed})"
+        if self.suspect.recovering:  # a slow host cannot fake a recovery
+            return None
+        slow = slow_host(one.canary, self.usual, self.series.unit, self.suspect.size)
+        return slow and f"the host was slow, and {slow}"
+
+    @cached_property
+    def _night_is_spoiled(self) -> bool:
+        own = Pass(self.suspect.value, self.suspect.disturbed, canary=self.canary)
+        return bool(self._spoiled(own))
+
+    @cached_property
+    def _clean(self) -> list[Pass]:
+        usable = [one for one in self.passes if one.value > 0 or not self.suspect.look]
+        return [one for one in usable if not self._spoiled(one)]
+
+    @property
+    def _timings(self) -> list[Timing]:
+        return [(one.mean or one.value, one.canary) for one in self._clean]
+
+    @property
+    def _bad(self) -> float | None:
+        return self.suspect.bad if self.suspect.recovering else None
+
+    def _by_vote(self, clean: list[float]) -> Conclusion:
+        suspect = self.suspect
+        share = sum(map(suspect.is_bad, clean)) / len(clean)
+        if share <= 0.25:
+            verdict, words = (
+                ("recovered", "back to normal") if suspect.recovering else ("blip", "normal")
+            )
+        elif share >= 0.75:
+            verdict, words = "confirmed", "still worse"
+        else:
+            verdict, words = "unclear", "mixed"
+        low, high, usual = (
+            show(value, self.series.unit) for value in (min(clean), max(clean), suspect.good)
+        )
+        levels = f"{low if low == high else f'between {low} and {high}'}, against the usual {usual}"
+        text = f"Measured again in {len(clean)} passes of fresh processes: {words} ({levels})."
+        # Passes share their night's luck, so that night may weigh no more than three points.
+        clean = clean[: self._needed]
+        if self._night_is_spoiled:
+            return verdict, text, clean
+        # A blip goes between its good passes, where it cannot complete a run of bad nights.
+        at = 1 if verdict == "blip" else 0
+        return verdict, text, [*clean[:at], suspect.value, *clean[at:]]

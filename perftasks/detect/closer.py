@@ -1,0 +1,140 @@
+"""Weigh many passes of one night against a noisy series' usual nights. docs/detector.md says how.
+
+Values here are logarithms, with up meaning worse.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+
+Canary = Mapping[str, float]
+Timing = tuple[float, Canary | None]
+
+FEWEST_NIGHTS = 10
+LOADED = 1.5  # a night whose canary was this much slower than the median is not a usual one
+CLIP = 4.0  # times the mean distance from the median
+# Fewer passes say too little of their own spread, so all noise is then taken to be a night's luck.
+PASSES_FOR_SPREAD = 6
+# The least luck that is assumed, as a part of the deviation between nights: of several in a row,
+# and of one, which has no other to vouch for it.
+LEAST_LUCK, LONE_LUCK = 0.3, 0.75
+LUCK_LASTS = 0.5  # the part of one night's luck that the next is taken to share
+# Standard errors that prove a change: of one night, and of several in a row.
+ALONE, TOGETHER = 4.0, 3.1
+
+
+@dataclass(frozen=True)
+class Usual:
+    """A series' good nights, with what the host's speed explains taken out."""
+
+    mean: float
+    deviation: float
+    nights: int
+    # The shift of the second worst night. One spike says nothing, but two may be a second mode.
+    peak: float
+    # The part of the canary that the series follows best, its usual logarithm, and how closely.
+    part: str | None = None
+    canary: float = 0.0
+    slope: float = 0.0
+
+    def shifts(self, timings: Sequence[Timing]) -> list[float]:
+        """How much worse than usual each is. A host that is slow is allowed for in full."""
+        lags = _lags(timings, self.part, self.canary)
+        slope = max(self.slope, 1.0) if sum(lags) > 0 else self.slope
+        return [x - self.mean - slope * lag for (x, _), lag in zip(timings, lags, strict=True)]
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """Tonight's passes, and the shifts of the nights just before that were likely worse."""
+
+    usual: Usual
+    passes: list[float]
+    earlier: Sequence[float] = ()
+
+    @property
+    def shift(self) -> float:
+        return fmean(_clipped(self.passes))
+
+    @property
+    def error(self) -> float:
+        """Of `shift`."""
+        return self._error(self._luck(), 1)
+
+    @property
+    def doubt(self) -> float:
+        """The part of `error` that more passes would remove."""
+        return self._within() / math.sqrt(len(self.passes))
+
+    @property
+    def is_proved(self) -> bool:
+        luck, shifts = self._luck(), [*self.earlier, self.shift]
+        if self.earlier and fmean(shifts) > TOGETHER * self._error(luck, len(shifts)):
+            return True
+        return self.shift > ALONE * self._error(max(luck, LONE_LUCK * self.usual.deviation), 1)
+
+    def _within(self) -> float:
+        few = len(self.passes) < PASSES_FOR_SPREAD
+        return self.usual.deviation if few else _deviation(_clipped(self.passes))
+
+    def _luck(self) -> float:
+        """The noise between nights that all passes of a night share."""
+        between = self.usual.deviation
+        if len(self.passes) < PASSES_FOR_SPREAD:
+            return between
+        within = self._within()
+        unexplained = math.sqrt(max(between**2 - within**2, 0))
+        mode = (self.usual.peak - 2.5 * within) / 2  # what makes that peak no surprise
+        return max(unexplained, mode, LEAST_LUCK * between)
+
+    def _error(self, luck: float, nights: int) -> float:
+        lasting = luck**2 * (LUCK_LASTS + (1 - LUCK_LASTS) / nights)
+        baseline = self.usual.deviation**2 / self.usual.nights
+        return math.sqrt(lasting + baseline + self.doubt**2 / nights)
+
+
+def usual_of(nights: Sequence[Timing]) -> Usual | None:
+    """None if they are too few."""
+    parts = sorted({part for _, canary in nights for part in canary or ()})
+    for part in parts:
+        most = LOADED * median(canary[part] for _, canary in nights if canary)
+        nights = [(x, canary) for x, canary in nights if not canary or canary[part] <= most]
+    if len(nights) < FEWEST_NIGHTS:
+        return None
+    values = _clipped([x for x, _ in nights])
+    fits = [_fit(values, nights, part) for part in parts] or [_fit(values, nights, None)]
+    return min(fits, key=lambda fit: fit.deviation)
+
+
+def _fit(values: list[float], nights: Sequence[Timing], part: str | None) -> Usual:
+    mean = fmean(values)
+    canary = fmean([math.log(one[part]) for _, one in nights if one and part] or [0])
+    pairs = [(x - mean, lag) for x, lag in zip(values, _lags(nights, part, canary), strict=True)]
+    slope = 0.0
+    if (joint := sum(x * lag for x, lag in pairs)) > 0:
+        # Less what chance alone would give, so that a series that ignores the host is left alone.
+        chance = sum(x * x for x, _ in pairs) / len(pairs) / joint
+        slope = max(0.0, joint / sum(lag * lag for _, lag in pairs) - chance)
+    rest, count = [x - slope * lag for x, lag in pairs], len(pairs)
+    deviation = math.sqrt(sum(x * x for x in rest) / (count - 2))
+    return Usual(mean, deviation, count, sorted(rest)[-2], part, canary, slope)
+
+
+def _lags(timings: Sequence[Timing], part: str | None, usual: float) -> list[float]:
+    return [math.log(canary[part]) - usual if canary and part else 0.0 for _, canary in timings]
+
+
+def _clipped(values: Sequence[float]) -> list[float]:
+    """Only a lone outlier is drawn in."""
+    centre = median(values)
+    sizes = sorted(abs(x - centre) for x in values)
+    reach = max(CLIP * fmean(sizes), sizes[-2])
+    return [min(max(x, centre - reach), centre + reach) for x in values]
+
+
+def _deviation(values: Sequence[float]) -> float:
+    mean = fmean(values)
+    return math.sqrt(sum((x - mean) ** 2 for x in values) / (len(values) - 1))

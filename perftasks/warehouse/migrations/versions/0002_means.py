@@ -1,0 +1,13 @@
+"""Each point keeps the mean of its processes, for the closer look at noisy series."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("pt_points", sa.Column("mean", sa.Double(), nullable=True))
+    # Rows that wait between `validate` and `load` lack it. `load` then validates them again.
+    op.execute("UPDATE pt_attempts SET validated = NULL WHERE validated IS NOT NULL")

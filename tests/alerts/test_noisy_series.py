@@ -1,0 +1,38 @@
+"""Rates on simulated hosts. docs/figures.md has them from more trials."""
+
+from statistics import fmean
+
+import pytest
+
+from tests.alerts.noisy_hosts import HOSTS
+from tests.alerts.rehearsal import Rehearsal, trial
+
+
+@pytest.mark.parametrize("host", ["noisy processes", "shared core, in spells"])
+def test_30_percent_is_raised_once_within_two_nights_and_its_mend_closes_it(host):
+    _, passes, false, found, held, closed = zip(
+        *(trial(HOSTS[host](seed), 3) for seed in range(20)), strict=True
+    )
+    assert sum(nights <= 2 for nights in found) >= 15
+    assert min(sum(held), sum(nights <= 2 for nights in closed)) >= 17
+    assert sum(false) <= 2
+    assert fmean(passes) < 1.5
+
+
+def test_a_rate_that_falls_is_found_too():
+    rate = Rehearsal(HOSTS["shared core"](0), better="higher").nights(30).nights(3, 1.3)
+    assert "proved" in [found.verdict for found in rate.evidence]
+    assert [change.size for change in rate.changes] == [pytest.approx(1 / 1.3 - 1, abs=0.07)]
+
+
+def test_a_change_below_the_suites_least_is_not_raised():
+    assert not Rehearsal(HOSTS["shared core"](0), min_change=0.5).nights(30).nights(6, 1.3).changes
+
+
+def test_a_calm_series_costs_no_passes():
+    assert Rehearsal(HOSTS["calm"](0)).nights(40).passes == 0
+
+
+def test_whole_nights_in_a_second_mode_are_soon_learnt():
+    rehearsals = [Rehearsal(HOSTS["two modes"](seed)).nights(70) for seed in range(6)]
+    assert sum(change.bad_attempt_id >= 30 for one in rehearsals for change in one.changes) <= 2
