@@ -59,14 +59,16 @@ def finding(
     """`row` compares the first bad versions with the last good night's."""
     new, old = versions(found.bad, found.good), versions(found.good, found.bad)
     measured = f"side by side with the last good build on {series.host}"
+    head = f"The cause came after {old}, and by {new}"
     if found.skipped:
-        between = [_moved(step, found) for step in found.skipped]
-        head = f"The cause came after {old}, and by {new}"
-        tail = [f"{listing(between)} could not be judged."]
+        tail = f"{listing([_moved(step, found) for step in found.skipped])} could not be judged."
+    elif found.has_gap:
+        tail = "The index offers nothing in between: if there were other versions, they are gone."
     else:
-        head, tail = f"The cause is {new}", []
+        head = f"The cause is {new}"
+        tail = f"It is not so with {old}, and the index offers nothing in between."
     sentences = [f"{head}: {series.case} {series.metric} is {size(series, row)}, {measured}."]
-    sentences += tail or [f"It is not so with {old}, and the index offers nothing in between."]
+    sentences += [tail]
     if len(found.packages) > 1:
         sentences += [f"{listing(found.packages)} could not be tried apart."]
     if hindrance and (found.skipped or len(found.packages) > 1):

@@ -6,8 +6,11 @@ the state that it needs is the answers so far.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
+from itertools import zip_longest
 from typing import Literal
 
 from packaging.version import InvalidVersion, Version
@@ -30,6 +33,12 @@ class Narrowed:
     bad: Pins
     # The steps between them that the index offers, and that could not be judged.
     skipped: list[Pins]
+
+    @property
+    def has_gap(self) -> bool:
+        """Whether the numbers leave room for a version that the index no longer offers."""
+        both = (name for name in self.packages if name in self.good and name in self.bad)
+        return any(_leave_room(self.good[n]["version"], self.bad[n]["version"]) for n in both)
 
 
 def changed(good: Pins, bad: Pins) -> list[str]:
@@ -124,6 +133,22 @@ def _day(text: str) -> int | None:
     if version.major > 2000 and len(version.release) >= 3:
         return version.major * 10_000 + version.minor * 100 + version.micro
     return version.dev
+
+
+def _leave_room(first: str, last: str) -> bool:
+    ends = [version for text in (first, last) if (version := _parsed(text))]
+    if len(ends) < 2:
+        return False
+    low, high = sorted(ends)
+    with contextlib.suppress(ValueError):  # unless both are nightlies, named by their dates
+        one, other = (date.fromisoformat(str(_day(text))) for text in (first, last))
+        return abs((one - other).days) > 1
+    steps = list(zip_longest(low.release, high.release, fillvalue=0))
+    if low.release == high.release and low.dev is not None and high.dev is not None:
+        steps = [(low.dev, high.dev)]
+    while steps and steps[0][0] == steps[0][1]:
+        del steps[0]
+    return bool(steps) and (steps[0][1] > steps[0][0] + 1 or any(new for _, new in steps[1:]))
 
 
 def _pin(name: str, version: str, good: Pins, bad: Pins) -> Json:

@@ -106,6 +106,17 @@ def test_versions_that_are_gone_give_a_message_or_a_range_and_never_a_guess(proj
     assert "The cause came after ptcore 1.0, and by ptcore 1.2" in answer["text"]
 
 
+def test_a_culprit_that_has_left_the_index_gives_a_range(project, lab):
+    lab.publish("ptcore", "1.0")
+    lab.track("ptcore", bisect=False)
+    lab.good_nights()
+    lab.publish("ptcore", "1.2", cost=1.3)
+    project.run(10)
+    text = lab.bisect().answer["text"]
+    assert "The cause came after ptcore 1.0, and by ptcore 1.2" in text
+    assert "they are gone" in text
+
+
 def test_a_pair_is_bisected_in_step_gives_way_to_the_night_and_resumes(project, lab):
     def publish(day, cost=1):
         lab.publish("pttorch", f"2.0.dev{day}")

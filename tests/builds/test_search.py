@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perftasks.alerts.culprit import ladder, search
+from perftasks.alerts.culprit import Narrowed, ladder, search
 from perftasks.worker.builds import digest
 
 
@@ -86,3 +86,25 @@ def test_versions_are_ordered_as_versions_downwards_too_and_keep_their_variant()
     assert ladder("1.2+cpu", "1.11+cpu", offered, pre=False) == rising
     assert ladder("1.11+cpu", "1.2+cpu", offered, pre=False) == rising[::-1]
     assert "1.11rc1+cpu" in ladder("1.2+cpu", "1.11+cpu", offered, pre=True)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "gap"),
+    [
+        ("1.10", "1.11", False),
+        ("1.10", "1.12", True),
+        ("1.12", "1.10", True),
+        ("1.9.3", "2.0", False),
+        ("1.9.3", "1.10.1", True),
+        ("2.9.0.dev20251231+cpu", "2.10.0.dev20260101+cpu", False),
+        ("2.9.0.dev20250707", "2.9.0.dev20250709", True),
+        ("2025.6.30", "2025.7.1", False),
+        ("2025.6.29", "2025.7.1", True),
+        ("1.0.dev1", "1.0.dev2", False),
+        ("1.0.dev1", "1.0.dev3", True),
+        ("1.0", "1.0", False),
+        ("main", "1.0", False),
+    ],
+)
+def test_numbers_that_skip_leave_room_for_a_version_that_is_gone(good, bad, gap):
+    assert Narrowed(["p"], {"p": {"version": good}}, {"p": {"version": bad}}, []).has_gap == gap
