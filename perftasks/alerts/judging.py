@@ -28,8 +28,7 @@ def record(db: sa.Connection, found: Iterable[Finding]) -> None:
             good, bad = finding.around(change)
             # One that comes back keeps its alert, with that alert's notes and ticket.
             if old := alerts.withdrawn_change(db, finding.series.id, bad.run_id):
-                points = {"good_attempt_id": good.attempt_id, "bad_attempt_id": bad.attempt_id}
-                alerts.update_change(db, old, state="open", **points, **levels(finding, change))
+                alerts.update_change(db, old, **_facts(db, finding, change))
                 touched.add(old.alert_id)
                 continue
             shown = finding.history.nights_to_show(change)
@@ -54,21 +53,22 @@ def follow(db: sa.Connection, finding: Finding) -> set[int]:
 
 
 def add_change(db: sa.Connection, alert_id: int, finding: Finding, change: Change) -> None:
+    _, bad = finding.around(change)
+    where = {"series_id": finding.series.id, "run_id": bad.run_id, "night": bad.night}
+    alerts.add_change(db, alert_id, **where, **_facts(db, finding, change))
+
+
+def _facts(db: sa.Connection, finding: Finding, change: Change) -> Json:
     good, bad = finding.around(change)
     blamed, cause = blame(db, finding, change)
-    alerts.add_change(
-        db,
-        alert_id,
-        series_id=finding.series.id,
-        run_id=bad.run_id,
-        night=bad.night,
-        state="open" if change.recovered is None else "recovered",
-        good_attempt_id=good.attempt_id,
-        bad_attempt_id=bad.attempt_id,
-        blame=blamed,
-        cause=cause,
+    return {
+        "state": "open" if change.recovered is None else "recovered",
+        "good_attempt_id": good.attempt_id,
+        "bad_attempt_id": bad.attempt_id,
+        "blame": blamed,
+        "cause": cause,
         **levels(finding, change),
-    )
+    }
 
 
 def withdraw(db: sa.Connection, series: Series) -> None:

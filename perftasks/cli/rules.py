@@ -89,8 +89,6 @@ def _add(
     if reason is None:
         raise InputError('Say why, for whoever finds this later: --reason "the fan was broken".')
     site = open_site()
-    if kind == "mute" and nights[1] and nights[1] < site.today():
-        raise InputError(f"--until: {nights[1]} has passed. Give {site.today()} or a later date.")
     with _saying_what_moved(site):
         rule_id, count = rules.add(site, kind, selection, nights, o.user(), reason)
     words = f"Rule {rule_id} covers {count} series. `perftasks {kind} --undo {rule_id}` ends it."

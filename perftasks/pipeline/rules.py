@@ -28,6 +28,10 @@ def add(
         raise InputError("The reason is empty. Say why, for whoever finds this later.")
     if first and last and last < first:
         raise InputError(f"The last night, {last}, is before the first, {first}. Swap them.")
+    if kind == rules.MUTE and last and last < site.today():
+        raise InputError(
+            f"The last night, {last}, has passed. Give {site.today()} or a later date."
+        )
     with site.warehouse.write() as db:
         found = require(db, selection)
         values = {"first": first, "last": last, "who": printable(who), "why": why}

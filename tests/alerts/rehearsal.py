@@ -1,6 +1,6 @@
 """One series through `detect`, `confirm` and `alert`, without jobs or a warehouse.
 
-`python -m tests.alerts.rehearsal` prints the table in docs/figures.md.
+`python -m tests.alerts.rehearsal` prints the tables in docs/figures.md.
 """
 
 import math
@@ -18,7 +18,7 @@ from perftasks.warehouse.alerts import StoredChange
 from perftasks.warehouse.evidence import AGAIN, Evidence
 from perftasks.warehouse.points import Point
 from perftasks.warehouse.series import Series
-from tests.alerts.noisy_hosts import HOSTS
+from tests.alerts.noisy_hosts import HOSTS, Unseen
 from tests.rig.project import night
 
 
@@ -109,7 +109,17 @@ def summary(make, processes, count=400):
     )
 
 
+def young_series(luck, nights, work, count=400):
+    """The shares that are raised on their first bad night, and by the next."""
+    good = (Rehearsal(Unseen(seed, 0.03, luck)).nights(nights) for seed in range(count))
+    taken = [one.nights_until(lambda r: r.is_open, work, 2) for one in good]
+    return [fmean(found <= most for found in taken) for most in (1, 2)]
+
+
 if __name__ == "__main__":
     for name, make in HOSTS.items():
         for processes in (3, 10):
             print(f"{name}, {processes} processes: {summary(make, processes)}", flush=True)
+    for nights, work in [(2, 2), (5, 1.3), (10, 1.3), (15, 1.3), (30, 1.3)]:
+        cells = (young_series(luck, nights, work) for luck in (0.02, 0.03, 0.05, 0.1))
+        print(f"x{work} after {nights} nights:", *(f"| {a:.0%} / {b:.0%}" for a, b in cells))

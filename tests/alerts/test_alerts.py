@@ -73,6 +73,16 @@ def test_a_rerun_that_replaces_a_bad_point_has_the_alert_judged_again(project, m
     assert states(project) == ["withdrawn"]
 
 
+def test_a_change_that_comes_back_after_reruns_is_blamed_afresh(project):
+    nights(project, STEADY, canary=1.0)
+    runs = nights(project, [1.5] * 3, first=10, canary=1.5)
+    for value in (1.0, 1.5):
+        for run in runs:
+            record(project, run, row(value), canary=1.0)
+    ((_, change),) = project.read(alerts.get, 1).changes
+    assert (change.state, change.blame) == ("open", "code")
+
+
 def test_an_upgrade_that_slows_many_series_on_many_hosts_is_one_alert(project):
     project.configure(hosts={f"gpu{n}": {} for n in range(5)})
     for number, level in enumerate(STEADY[:6] + [2] * 3):

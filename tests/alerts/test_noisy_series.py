@@ -5,7 +5,7 @@ from statistics import fmean
 import pytest
 
 from tests.alerts.noisy_hosts import HOSTS
-from tests.alerts.rehearsal import Rehearsal, trial
+from tests.alerts.rehearsal import Rehearsal, trial, young_series
 
 
 @pytest.mark.parametrize("host", ["noisy processes", "shared core, in spells"])
@@ -17,6 +17,11 @@ def test_30_percent_is_raised_once_within_two_nights_and_its_mend_closes_it(host
     assert min(sum(held), sum(nights <= 2 for nights in closed)) >= 17
     assert sum(false) <= 2
     assert fmean(passes) < 1.5
+
+
+@pytest.mark.parametrize("nights", [5, 10, 15])
+def test_a_young_series_raises_30_percent_within_two_nights(nights):
+    assert young_series(0.03, nights, 1.3, count=100)[1] >= 0.85
 
 
 def test_a_rate_that_falls_is_found_too():

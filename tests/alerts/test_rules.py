@@ -24,7 +24,8 @@ def test_a_muted_series_raises_nothing_until_the_mute_is_undone(project, either_
     assert (states(project), len(project.mails)) == (["open"], 1)
 
 
-def test_a_mute_ends_with_its_last_night(project):
+def test_a_mute_ends_with_its_last_night(project, monkeypatch):
+    monkeypatch.setattr(type(project.site), "today", lambda _: night(9))
     nights(project, STEADY)
     rules.add(project.site, MUTE, EVERY, (None, night(13)), "ana", "in repair")
     nights(project, [2] * 4, first=10)

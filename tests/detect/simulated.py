@@ -43,26 +43,3 @@ def suspect_share(kind, series_count, first=3, last=60):
         for nights in range(first, last + 1)
     ]
     return np.mean(verdicts)
-
-
-def nights_to_report(seed, nights, noise, factor, patience=2):
-    """Whether a step is suspect on its first night, and on which of its nights it is reported.
-
-    As in the pipeline, a suspect is measured twice more. Those passes share the night's luck.
-    """
-    random = np.random.default_rng(seed)
-    values = np.exp(random.normal(0, noise, nights)).tolist()
-
-    def verdict():
-        return judge(values, False, spreads=[0.03 * value for value in values])
-
-    suspects = []
-    for night in range(1, patience + 1):
-        values.append(factor * np.exp(random.normal(0, noise)))
-        tonight = verdict()
-        suspects.append(tonight.suspect or any(c.seen >= nights for c in tonight.regressions))
-        if suspects[-1]:
-            values.extend(values[-1] * np.exp(random.normal(0, 0.02, 2)))
-            if any(change.seen >= nights for change in verdict().regressions):
-                return suspects[0], night
-    return suspects[0], np.inf

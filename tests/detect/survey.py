@@ -14,7 +14,7 @@ from unittest.mock import patch
 import numpy as np
 
 from perftasks.detect import judge, step, verdict, watch
-from tests.detect.simulated import NOISES, nights_to_report, series, suspect_share
+from tests.detect.simulated import NOISES, series, suspect_share
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SERIES = REPOSITORY.parent / "shared" / "data" / "series"
@@ -136,22 +136,6 @@ def kinds_of_noise(count=500):
         print(line)
 
 
-def young_series(count=1000):
-    for factor, nights in [(2, 2), (1.3, 5), (1.3, 10), (1.3, 15), (1.3, 30)]:
-        for noise in (0.02, 0.03, 0.05, 0.1):
-            suspect, taken = np.array(
-                [nights_to_report(seed, nights, noise, factor) for seed in range(count)]
-            ).T
-            print(
-                f"x{factor} after {nights} nights of {noise:.0%} noise: suspect "
-                f"{suspect.mean():.0%}, reported that night {np.mean(taken == 1):.0%}, "
-                f"by the next {np.mean(taken <= 2):.0%}"
-            )
-    for noise in (0.02, 0.03, 0.05, 0.1):
-        taken = [nights_to_report(seed, 2, noise, 1, patience=28)[1] for seed in range(count)]
-        print(f"30 unchanged nights of {noise:.0%} noise: {np.isfinite(taken).mean():.1%} report")
-
-
 def smallest_change(count=500):
     for part in (1, 0.5):
         found = 0
@@ -167,5 +151,4 @@ if __name__ == "__main__":
     else:
         print(f"The public histories are left out: there is no {SERIES} or no {SCORER}.")
     kinds_of_noise()
-    young_series()
     smallest_change()

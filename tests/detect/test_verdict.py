@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from perftasks.detect import HISTORY, Change, Verdict, judge, regression_starts
-from tests.detect.simulated import NOISES, nights_to_report, suspect_share
+from tests.detect.simulated import NOISES, suspect_share
 
 
 def noisy(*spells, noise=0.01, seed=0):
@@ -260,13 +260,6 @@ def test_small_steps_count_once_they_add_up_to_the_minimum_size():
     values = noisy((1, 40), (1.07, 6), (1.14, 8), noise=0.002)
     assert not judge(values[:46], False, min_change=0.1).regressions
     assert judge(values, False, min_change=0.1).regressions
-
-
-@pytest.mark.parametrize("nights", [5, 10, 15])
-def test_a_young_series_suspects_a_step_of_30_percent_and_reports_it_once_confirmed(nights):
-    nights_taken = [nights_to_report(seed, nights, 0.03, 1.3) for seed in range(100)]
-    assert sum(suspect for suspect, _ in nights_taken) >= 95
-    assert sum(taken <= 2 for _, taken in nights_taken) >= 90
 
 
 @pytest.mark.parametrize("kind", NOISES)

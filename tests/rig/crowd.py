@@ -49,7 +49,7 @@ def _job(db, run, host, spec, levels, chance):
     facts = {"python": "3.12.8", "packages": {"torch": f"2.14.0.dev{run.night:%Y%m%d}"}}
     attempts.collect(db, attempt, [], facts, None)
     rows = [
-        (series_id, level * chance.gauss(1, 0.01), level / 50, None, None, 100, 10, None)
+        (series_id, level * chance.gauss(1, 0.01), level / 50, None, None, 100, 10, None, None)
         for series_id, level in levels.items()
     ]
     points.add(db, attempt, rows, False)

@@ -213,6 +213,7 @@ def test_a_decision_is_kept_with_its_author_and_bad_input_changes_nothing(projec
         pages.post("/alerts/1", 400, **form)
     assert "at most" in pages.post("/alerts/1", 400, action="accept", note="x" * 10**5).text
     assert "is not a date" in pages.post("/series/1/mute", 400, why="Noisy.", last="soon").text
+    assert "has passed" in pages.post("/series/1/mute", 400, why="Noisy.", last="2020-01-01").text
     assert "no night" in pages.post("/comparisons", 400, a="2026-01-01", b="2025-01-01").text
     assert "Did you mean local" in pages.post("/runs", 400, host="locl", suite="mine").text
     assert history.states(project) == ["open"]
