@@ -74,5 +74,8 @@ def blame(db: sa.Connection, finding: Finding, change: Change) -> tuple[str | No
         return None, None
     # The canary cannot see a GPU.
     on_cpu = bad[0].spec.get("device") == "cpu"
-    when = "in the passes that confirmed it" if confirmed else "on the bad nights"
-    return "code" if on_cpu else None, f"The host's speed {when} does not explain it."
+    when = "when it was measured again" if confirmed else "on the bad nights"
+    return (
+        "code" if on_cpu else None,
+        f"By its canary, the host was not slow enough {when} to explain it.",
+    )

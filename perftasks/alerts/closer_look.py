@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, median
+from statistics import median
+from typing import NamedTuple
 
 from perftasks.alerts.blame import is_timed
 from perftasks.alerts.history import History
@@ -17,7 +18,6 @@ from perftasks.warehouse.points import Point
 from perftasks.warehouse.series import Series
 
 Canaries = Callable[[int], Canary | None]  # by attempt
-Conclusion = tuple[str, str, list[float]]
 
 # Sizes are logarithms of a ratio. A series is noisy from this deviation between nights.
 NOISY = 0.04
@@ -32,6 +32,14 @@ SLACK, SHARP = 2.0, 1 / 6
 MOST_NIGHTS = 3  # in a row
 # Standard errors that make a night likely worse, and that set a mend apart from the bad level.
 LIKELY_ERRORS, MENDED_ERRORS = 1.5, 3.0
+
+
+class Conclusion(NamedTuple):
+    verdict: str
+    text: str
+    # What the detector should read for that night, in place of its own value.
+    values: list[float]
+    margin: float | None = None
 
 
 @dataclass(frozen=True)
@@ -96,13 +104,21 @@ class Look:
             f"({Shift(series, self.level, pooled).size} than on {self.usual.nights} usual "
             f"nights{allowing})."
         )
-        if verdict in (PROVED, MENDED):
-            # The detector's three points, which must outvote the noisy nights that follow.
-            return verdict, text, [pooled] * 3
+        # Three points for the detector, which must outvote the noisy nights that follow.
+        if verdict == MENDED:
+            return Conclusion(verdict, text, [pooled] * 3)
+        if verdict == PROVED:
+            shift, error = weighed.overall
+            level, nights = self.value_at(shift), len(self.earlier) + 1
+            if self.earlier:
+                text += f" Over {nights} nights it is {Shift(series, self.level, level).size}."
+            return Conclusion(verdict, text, [level] * 3, 2 * error)
+        if verdict == LIKELY:
+            text += " One night cannot prove that."
         if verdict == "blip" and alarming is not None:
-            return verdict, text, [pooled, alarming, pooled]
+            return Conclusion(verdict, text, [pooled, alarming, pooled])
         # Most faint suspects are blips. Without their own values, the series would seem calmer.
-        return verdict, text, [] if verdict == "blip" and not self.earlier else [pooled]
+        return Conclusion(verdict, text, [] if verdict == "blip" and not self.earlier else [pooled])
 
     def _verdict(self, weighed: Weighed, bad: float | None) -> str:
         shift, error = weighed.shift, weighed.error
@@ -111,7 +127,7 @@ class Look:
             return MENDED if shift < min(size / 3, size - MENDED_ERRORS * error) else "unclear"
         # A night just short of the least size still counts where its neighbours make up for it.
         if shift > 0.75 * self.least and shift > LIKELY_ERRORS * error:
-            if weighed.is_proved and fmean([*self.earlier, shift]) > self.least:
+            if weighed.is_proved and weighed.overall[0] > self.least:
                 return PROVED
             return LIKELY if len(self.earlier) + 1 < MOST_NIGHTS else "unclear"
         return "blip" if shift < self.least / 2 else "unclear"

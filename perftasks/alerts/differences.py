@@ -35,7 +35,8 @@ class Difference:
 
 def differences(before: Json, after: Json) -> list[Difference]:
     old, new = dict(_flat(before)), dict(_flat(after))
-    paths = sorted(old.keys() | new.keys(), key=lambda path: (_rank(path), path))
+    # Where a build is kept follows from its packages.
+    paths = sorted({*old, *new} - {("bin",)}, key=lambda path: (_rank(path), path))
     return [Difference(_name(p), old.get(p), new.get(p)) for p in paths if old.get(p) != new.get(p)]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 import sqlalchemy as sa
@@ -87,6 +88,12 @@ def levels(finding: Finding, change: Change) -> Json:
     end = min([len(values), *(cut for cut in cuts if cut > change.start)])
     sides = values[first : change.start], values[change.start : end]
     low, high = change_interval(change.before, change.after, *sides) or (None, None)
+    # While a proof's three points set the level, its own error is the one that counts.
+    own = [point.attempt_id for point in finding.history.points[change.start : end]]
+    for found in finding.history.evidence:
+        if found.margin and 2 * own.count(found.attempt_id) >= len(own):
+            ratio = change.after / change.before
+            low, high = (ratio * math.exp(side * found.margin) - 1 for side in (-1, 1))
     return {"before": change.before, "after": change.after, "low": low, "high": high}
 
 

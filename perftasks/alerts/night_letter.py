@@ -51,7 +51,7 @@ def night_letter(news: News) -> Letter:
     of_alerts = _counts(
         (len(news.raised) - slow, "regression", ""),
         (len(news.worse), "alert", " got worse"),
-        (slow, "alert", " of a slow host"),
+        (slow, "alert", " blamed on the host"),
         (len(news.explained), "alert", " bisected"),
     )
     of_the_rest = _counts(

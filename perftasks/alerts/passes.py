@@ -43,13 +43,12 @@ class Hearing:
         return look.lacking(self._timings, self._bad) if look else self.lacking
 
     def conclude(self) -> Conclusion:
-        """The verdict, a sentence, and what the detector should read for that night."""
         suspect = self.suspect
         if self.lacking:
             if why := next(filter(None, map(self._spoiled, self.passes)), None):
-                return "host", f"Measuring again confirmed nothing: {why}.", []
+                return Conclusion("host", f"Measuring again confirmed nothing: {why}.", [])
             why = "Measuring again gave too few results. `perftasks jobs` has its log."
-            return "skipped", why, []
+            return Conclusion("skipped", why, [])
         if suspect.look:
             alarming = None if suspect.faint else suspect.value
             return suspect.look.conclude(self.series, self._timings, self._bad, alarming)
@@ -106,7 +105,7 @@ class Hearing:
         # Passes share their night's luck, so that night may weigh no more than three points.
         clean = clean[: self._needed]
         if self._night_is_spoiled:
-            return verdict, text, clean
+            return Conclusion(verdict, text, clean)
         # A blip goes between its good passes, where it cannot complete a run of bad nights.
         at = 1 if verdict == "blip" else 0
-        return verdict, text, [*clean[:at], suspect.value, *clean[at:]]
+        return Conclusion(verdict, text, [*clean[:at], suspect.value, *clean[at:]])

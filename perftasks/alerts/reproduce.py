@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from perftasks.benchmarks.kinds import COMMAND, KINDS, distinguishing
-from perftasks.config import Config, Host
+from perftasks.config import Config
 from perftasks.model import describe
 from perftasks.warehouse.attempts import Attempt
 from perftasks.warehouse.series import Series
+from perftasks.worker.builds import digest
 from perftasks.worker.output import SECRET_NAME, URL_PASSWORD, masked
 
 
@@ -20,20 +21,24 @@ class Command:
     text: str
 
 
-def commands(series: Series, good: Attempt, bad: Attempt, config: Config) -> list[Command]:
-    """The most telling first. There is none for what was imported."""
-    if bad.purpose != "measure":
+def commands(
+    series: Series, good: Attempt, bad: Attempt, config: Config, programs: str | None = None
+) -> list[Command]:
+    """The most telling first. `programs` is the folder of the bad night's build, if it had one."""
+    if bad.purpose != "measure":  # it was imported
         return []
     host, job = config.hosts.get(series.host), ["--host", series.host, "--suite", bad.suite]
     known = host is not None and bad.suite in config.suites
     found = []
     pinned = all((attempt.spec.get("build") or {}).get("pins") for attempt in (good, bad))
-    if known and pinned and good.night != bad.night:
+    if known and pinned and good.night != bad.night and _build(good) != _build(bad):
         words = ["perftasks", "compare", str(good.night), str(bad.night), *job]
         found.append(Command("To compare the two nights' builds", shlex.join(words)))
     # Only the controller needs perftasks, so `bench` may be of no use on another host.
-    needs_run = not found and not (bad.spec.get("benchmark") == COMMAND or _benchable(bad, host))
-    if direct := _direct(series, bad):
+    direct = _direct(series, bad, programs)
+    is_sure = direct and (bad.spec.get("benchmark") == COMMAND or (host and host.is_local))
+    needs_run = not found and not is_sure
+    if direct:
         found.append(Command(f"To reproduce it on {series.host}", direct))
     if known and needs_run:
         words = ["perftasks", "run", *job]
@@ -45,16 +50,18 @@ def suite_command(run: Sequence[str]) -> str:
     return shlex.join(_without_secrets(run))
 
 
-def _benchable(attempt: Attempt, host: Host | None) -> bool:
-    return attempt.spec.get("benchmark") in KINDS and host is not None and host.is_local
+def _build(attempt: Attempt) -> str:
+    return digest(attempt.spec["build"]["pins"])
 
 
-def _direct(series: Series, attempt: Attempt) -> str | None:
+def _direct(series: Series, attempt: Attempt, programs: str | None) -> str | None:
     spec = attempt.spec
     if spec.get("benchmark") == COMMAND:
         move = "" if spec["cwd"] == "." else f"cd {_folder(spec['cwd'])} && "
-        return move + suite_command(spec["run"])
-    if kind := KINDS.get(spec.get("benchmark", "")):
+        path = f'PATH={shlex.quote(programs)}:"$PATH" ' if programs else ""
+        return move + path + suite_command(spec["run"])
+    # `bench` would measure the controller's packages in place of the build's.
+    if not spec.get("build") and (kind := KINDS.get(spec.get("benchmark", ""))):
         params = distinguishing(kind.name, series.params)
         words = [describe({key: value}) for key, value in params.items() if key in kind.parameters]
         words += ["--device", spec["device"]] if spec["device"] != "cpu" else []

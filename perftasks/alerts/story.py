@@ -77,7 +77,7 @@ def story(db: sa.Connection, alert: Alert, config: Config) -> Story:
         evidence.of_change(db, lead.change),
         alerts.culprits_of(db, alert.id),
         differences(before, after) if before and after else None,
-        commands(lead.series, good, bad, config),
+        commands(lead.series, good, bad, config, (after or {}).get("bin")),
     )
 
 

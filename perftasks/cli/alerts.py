@@ -88,7 +88,9 @@ def show(alert_id: Annotated[int, typer.Argument(metavar="ID")], as_json: AsJson
         told, history = story(db, require(db, alert_id), site.config_if_sound), events(db, alert_id)
     sections = {
         "cause": [told.cause] if told.cause else [],
-        "culprits": [f"{found.text} {found.link or ''}".strip() for found in told.culprits],
+        "culprits": [
+            f"{c.at:%Y-%m-%d %H:%M} UTC: {c.text} {c.link or ''}".strip() for c in told.culprits
+        ],
         "evidence": [f"{found.night}: {found.text}" for found in told.evidence],
         "environment": [str(difference) for difference in told.differences or []],
         "commands": [command.text for command in told.commands],

@@ -15,6 +15,7 @@ Timing = tuple[float, Canary | None]
 
 FEWEST_NIGHTS = 10
 LOADED = 1.5  # a night whose canary was this much slower than the median is not a usual one
+STEEPEST = 2.0  # a canary that hardly moves gives any slope by chance
 CLIP = 4.0  # times the mean distance from the median
 # Fewer passes say too little of their own spread, so all noise is then taken to be a night's luck.
 PASSES_FOR_SPREAD = 6
@@ -65,16 +66,23 @@ class Weighed:
         return self._error(self._luck(), 1)
 
     @property
+    def overall(self) -> tuple[float, float]:
+        """The shift over these nights, and its error."""
+        shifts = [*self.earlier, self.shift]
+        return fmean(shifts), self._error(self._luck(), len(shifts))
+
+    @property
     def doubt(self) -> float:
         """The part of `error` that more passes would remove."""
         return self._within() / math.sqrt(len(self.passes))
 
     @property
     def is_proved(self) -> bool:
-        luck, shifts = self._luck(), [*self.earlier, self.shift]
-        if self.earlier and fmean(shifts) > TOGETHER * self._error(luck, len(shifts)):
+        shift, error = self.overall
+        if self.earlier and shift > TOGETHER * error:
             return True
-        return self.shift > ALONE * self._error(max(luck, LONE_LUCK * self.usual.deviation), 1)
+        luck = max(self._luck(), LONE_LUCK * self.usual.deviation)
+        return self.shift > ALONE * self._error(luck, 1)
 
     def _within(self) -> float:
         few = len(self.passes) < PASSES_FOR_SPREAD
@@ -117,7 +125,7 @@ def _fit(values: list[float], nights: Sequence[Timing], part: str | None) -> Usu
     if (joint := sum(x * lag for x, lag in pairs)) > 0:
         # Less what chance alone would give, so that a series that ignores the host is left alone.
         chance = sum(x * x for x, _ in pairs) / len(pairs) / joint
-        slope = max(0.0, joint / sum(lag * lag for _, lag in pairs) - chance)
+        slope = min(max(0.0, joint / sum(lag * lag for _, lag in pairs) - chance), STEEPEST)
     rest, count = [x - slope * lag for x, lag in pairs], len(pairs)
     deviation = math.sqrt(sum(x * x for x in rest) / (count - 2))
     return Usual(mean, deviation, count, sorted(rest)[-2], part, canary, slope)

@@ -89,15 +89,19 @@ def _next_job(site: Site, db: sa.Connection, attempt: Attempt) -> Attempt | None
         if one.suspect in chosen:
             continue
         if one.passes or (jobs and not may_go_on):
-            verdict, text, values = one.conclude()
             where = (one.series.id, attempt.id, AGAIN, attempt.night)
-            evidence.add(db, Evidence(*where, verdict, text, values))
-            site.say(f"{attempt.label}: {one.series.case} {one.series.metric}: {text}")
+            found = Evidence(*where, *one.conclude())
+            evidence.add(db, found)
+            site.say(f"{attempt.label}: {one.series.case} {one.series.metric}: {found.text}")
         else:
             _excuse(db, attempt, one.suspect, "it does not fit in `alerts.confirm_budget`")
     if not chosen:
         return None
-    site.say(f"{attempt.label}: measuring {len(spec['cases'])} case(s) again.")
+    passes = spec["repeat"] // attempt.spec["repeat"]
+    why = ", since those so far decide nothing" if jobs else ""
+    site.say(
+        f"{attempt.label}: measuring {len(spec['cases'])} case(s) again, in {passes} pass(es){why}."
+    )
     return side_jobs.open_for(db, attempt, PURPOSE, spec)
 
 

@@ -25,7 +25,7 @@ def detect(site: Site, run_id: str) -> None:
         with site.warehouse.write() as db:
             suspects = sift(site, db, attempt.id)
         if suspects:
-            site.say(f"{attempt.label_in(run_id)}: {len(suspects)} suspect result(s).")
+            site.say(f"{attempt.label_in(run_id)}: {len(suspects)} result(s) may have changed.")
 
 
 def to_judge(site: Site, db: sa.Connection, run_id: str) -> list[Attempt]:

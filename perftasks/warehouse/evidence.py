@@ -29,6 +29,7 @@ class Evidence:
     verdict: str
     text: str
     values: list[float] = field(default_factory=list)
+    margin: float | None = None
 
 
 def add(db: sa.Connection, found: Evidence) -> None:

@@ -104,6 +104,7 @@ def _turn(folder: JobFolder, spec: Json, errors: list[str]) -> Iterator[None]:
             if build and "pip" not in build:  # after `before`, which may have updated it
                 python, software = builds.provide(spec, build)
             own = {name: software[name] for name in ("python", "packages") if software}
+            own |= {"bin": str(Path(python).parent)} if build else {}
             folder.write("environment", environment.collect(spec) | own)
             with using(python):
                 yield

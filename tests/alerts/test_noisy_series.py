@@ -1,8 +1,11 @@
 """Rates on simulated hosts. docs/figures.md has them from more trials."""
 
+import math
 from statistics import fmean
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.alerts.noisy_hosts import HOSTS
 from tests.alerts.rehearsal import Rehearsal, trial, young_series
@@ -41,3 +44,12 @@ def test_a_calm_series_costs_no_passes():
 def test_whole_nights_in_a_second_mode_are_soon_learnt():
     rehearsals = [Rehearsal(HOSTS["two modes"](seed)).nights(70) for seed in range(6)]
     assert sum(change.bad_attempt_id >= 30 for one in rehearsals for change in one.changes) <= 2
+
+
+@given(st.lists(st.sampled_from([1, 1, 1, 1.3, 0.7, 0, -1, 1e-90, 1e90]), max_size=25))
+def test_no_values_upset_a_closer_look(works):
+    one = Rehearsal(HOSTS["noisy processes"](len(works))).nights(14)
+    for work in works:
+        one.nights(1, work)
+    assert all(math.isfinite(value) for found in one.evidence for value in found.values)
+    assert all(change.after > change.before for change in one.changes)

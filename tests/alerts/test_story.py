@@ -55,18 +55,19 @@ def test_a_rate_that_falls_has_its_interval_in_its_own_direction(project):
 
 
 @pytest.mark.parametrize(
-    ("host", "pinned", "expected"),
+    ("host", "versions", "expected"),
     [
-        ({}, False, ["bench tbe dim=8"]),
-        ({"ssh": "box.example.com"}, False, ["bench tbe dim=8", "run --host h --suite e"]),
-        ({}, True, [f"compare {night(0)} {night(1)} --host h --suite e", "bench tbe dim=8"]),
+        ({}, "", ["bench tbe dim=8"]),
+        ({"ssh": "box.example.com"}, "", ["bench tbe dim=8", "run --host h --suite e"]),
+        ({}, "12", [f"compare {night(0)} {night(1)} --host h --suite e"]),
+        ({}, "11", ["run --host h --suite e"]),
     ],
 )
-def test_the_command_that_reproduces_it_suits_the_host(project, host, pinned, expected):
+def test_the_command_that_reproduces_it_suits_the_host(project, host, versions, expected):
     project.configure(hosts={"h": host}, suites={"e": {"benchmark": "tbe", "params": {"dim": 8}}})
     write(project, range(2), lambda *_: [row(benchmark="tbe", params={"dim": 8, "threads": 1})])
-    build = {"build": {"pins": ["torch==2"]}} if pinned else {}
-    good, bad = (replace(a, spec=a.spec | build) for a in project.attempts)
+    builds = [{"build": {"pins": {"torch": {"version": v}}}} for v in versions] or [{}, {}]
+    good, bad = (replace(a, spec=a.spec | b) for a, b in zip(project.attempts, builds, strict=True))
     (series,) = project.read(alerts.series_by_id, [1]).values()
     found = commands(series, good, bad, project.site.config)
     assert [command.text for command in found] == [f"perftasks {text}" for text in expected]

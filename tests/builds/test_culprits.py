@@ -1,5 +1,7 @@
 """From a slow night to the version that caused it, or to the host."""
 
+import subprocess
+
 import pytest
 
 from perftasks.model import InputError
@@ -37,6 +39,8 @@ def test_a_night_names_the_package_and_the_version_with_nobodys_help(project, la
     (mail,) = project.mails
     assert change_of(project).blame == "code"
     assert "with ptalpha 2.0, ptcore 1.15 and ptzeta 2.0 than with ptalpha 1.0" in prose(mail)
+    again = project.json("alerts", "show", "1")["commands"][-1]
+    assert "sort" in subprocess.check_output(["bash", "-c", again], text=True)  # it finds the build
     answer = project.json("bisect", "1")
     link = "https://github.com/example/ptcore/compare/"
     link += f"{commit_of('ptcore', '1.10')}...{commit_of('ptcore', '1.11')}"
@@ -69,6 +73,7 @@ def test_a_slow_host_is_blamed_whatever_became_of_the_build(project, lab, upgrad
         "The old build (ptcore 1.0) is now" if upgraded else "The build is the same"
     ) in change.cause
     assert "OMP_NUM_THREADS" in change.cause
+    assert ("perftasks compare" in prose(project.mails[0])) == upgraded
     assert after_night(project.site, run.id)
     assert len(project.read(comparisons.listed)) == upgraded
     if upgraded:

@@ -39,6 +39,16 @@ def test_three_packages_and_sixteen_versions_never_take_over_eight_comparisons(c
             assert 1 + len(trials) <= 8  # with the first, of the two nights
 
 
+def test_a_package_that_is_the_same_on_both_sides_of_the_answer_is_not_named():
+    def judge(versions):
+        number = int(versions["b"])
+        return "skip" if versions["a"] == "0" or number == 0 else "bad" if number > 7 else "good"
+
+    offered = {"a": ["0", "1"], "b": list(map(str, range(10)))}
+    found, _ = searched(pins(a="0", b="0"), pins(a="1", b="9"), offered, judge)
+    assert (found.packages, found.bad["b"]["version"]) == (["b"], "8")
+
+
 @given(st.integers(1, 30), st.sets(st.integers(1, 29)), st.sets(st.integers(1, 29)))
 def test_the_answer_always_holds_the_first_bad_version(first, broken, gone):
     def judge(versions):

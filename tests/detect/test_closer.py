@@ -40,6 +40,11 @@ def test_a_fast_host_is_held_against_no_series_that_ignores_it_and_a_slow_one_ex
     assert found.shifts([(0.2, slow)]) == [pytest.approx(0, abs=0.03)]
 
 
+def test_a_canary_that_hardly_moved_cannot_make_much_of_a_fast_night():
+    found = usual_of([(x, {"cpu": 1 + x / 1000}) for x in draws(1, 30, 0.1)])
+    assert found.shifts([(found.mean, {"cpu": 0.99})])[0] < 0.03
+
+
 def test_a_night_under_load_is_no_usual_night_and_one_without_a_canary_is():
     nights = on_a_host(1)
     assert usual_of([*nights, (0.0, {"cpu": 3, "memory": 1})]) == usual_of(nights)

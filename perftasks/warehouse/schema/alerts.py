@@ -58,6 +58,7 @@ evidence = Table(
     needed("verdict", sa.Text),
     needed("text", sa.Text),
     needed("values", sa.JSON),  # what the detector reads in the point's place, if anything
+    Column("margin", sa.Double),  # of a proved change's logarithm, for a 95% interval
 )
 
 alert_events = Table(

@@ -155,14 +155,14 @@ CREATE TABLE pt_evidence (
 	night DATE NOT NULL, 
 	verdict TEXT NOT NULL, 
 	text TEXT NOT NULL, 
-	"values" JSON NOT NULL, 
+	"values" JSON NOT NULL, margin DOUBLE, 
 	CONSTRAINT pk_pt_evidence PRIMARY KEY (series_id, attempt_id, kind), 
 	CONSTRAINT fk_pt_evidence_attempt_id FOREIGN KEY(attempt_id) REFERENCES pt_attempts (id), 
 	CONSTRAINT fk_pt_evidence_series_id FOREIGN KEY(series_id) REFERENCES pt_series (id)
 );
-INSERT INTO "pt_evidence" VALUES(1,6,'again','2026-01-05','skipped','Not measured again: its suite has `confirm: false`.','[]');
-INSERT INTO "pt_evidence" VALUES(1,7,'again','2026-01-06','skipped','Not measured again: its suite has `confirm: false`.','[]');
-INSERT INTO "pt_evidence" VALUES(1,8,'again','2026-01-07','skipped','Not measured again: its suite has `confirm: false`.','[]');
+INSERT INTO "pt_evidence" VALUES(1,6,'again','2026-01-05','skipped','Not measured again: its suite has `confirm: false`.','[]',NULL);
+INSERT INTO "pt_evidence" VALUES(1,7,'again','2026-01-06','skipped','Not measured again: its suite has `confirm: false`.','[]',NULL);
+INSERT INTO "pt_evidence" VALUES(1,8,'again','2026-01-07','skipped','Not measured again: its suite has `confirm: false`.','[]',NULL);
 CREATE TABLE pt_former_names (
 	"key" TEXT NOT NULL, 
 	series_id INTEGER NOT NULL, 
