@@ -78,11 +78,8 @@ def judge(
         )
     if not min_change >= 0:
         raise ValueError(f"min_change is {min_change}. Give a size of 0 or more: 0.05 means 5%.")
-    points = list(map(float, values))
-    places: Sequence[int] = range(len(points))
-    if not math.isfinite(sum(points)):
-        places = [place for place in places if math.isfinite(points[place])]
-        points = [points[place] for place in places]
+    points, places = _without_gaps(values)
+    if len(points) < len(values):
         spreads = None if spreads is None else [spreads[place] for place in places]
         proofs = Proofs(*(_among(places, spans) for spans in proofs))
     if len(points) <= LEAST_BASELINE:
@@ -125,8 +122,22 @@ def judge(
 
 
 def regression_starts(values: Sequence[float], higher_is_better: bool) -> list[int]:
-    """The index of the first bad point of each regression, with default settings."""
-    return [change.start for change in judge(values, higher_is_better).regressions]
+    """The first bad point of each regression that `judge` finds with default settings."""
+    points, places = _without_gaps(values)
+    if len(points) <= LEAST_BASELINE:
+        return []
+    scale = Scale(points, higher_is_better)
+    path = walk(Watch(scale.badness), Least(scale, (), 0.0), _NO_PROOFS)
+    return [places[step.start] for step, _ in path.regressions]
+
+
+def _without_gaps(values: Sequence[float]) -> tuple[list[float], Sequence[int]]:
+    """With the index that each had."""
+    points = list(map(float, values))
+    if math.isfinite(sum(points)):
+        return points, range(len(points))
+    places = [place for place, point in enumerate(points) if math.isfinite(point)]
+    return [points[place] for place in places], places
 
 
 def _among(places: Sequence[int], spans: Sequence[range]) -> list[range]:
