@@ -69,12 +69,12 @@ class Look:
         faint = max(FAINT, FAINT_DEVIATIONS * self.usual.deviation, self.least / 3)
         return bool(self.earlier) or shift > faint
 
-    def lacking(self, passes: Sequence[Timing], bad: float | None) -> int:
+    def wanted(self, passes: Sequence[Timing], bad: float | None) -> int:
         """`bad` is the level to be left behind, if a mend is in question."""
         count = len(passes)
         if count < STAGES[0]:
             return STAGES[bool(self.earlier)] - count
-        weighed = Weighed(self.usual, self.shifts(passes), self.earlier)
+        weighed = self._weighed(passes)
         verdict, slack = self._verdict(weighed, bad), SLACK * weighed.doubt
         if bad is None:
             hopeless = weighed.shift + slack < self.least
@@ -89,7 +89,7 @@ class Look:
         self, series: Series, passes: Sequence[Timing], bad: float | None, alarming: float | None
     ) -> Conclusion:
         """`alarming` is the night's own value, if the detector found that suspect."""
-        weighed = Weighed(self.usual, self.shifts(passes), self.earlier)
+        weighed = self._weighed(passes)
         verdict, pooled = self._verdict(weighed, bad), self.value_at(weighed.shift)
         words = {
             PROVED: "still worse" if not self.earlier else "worse again",
@@ -119,6 +119,9 @@ class Look:
             return Conclusion(verdict, text, [pooled, alarming, pooled])
         # Most faint suspects are blips. Without their own values, the series would seem calmer.
         return Conclusion(verdict, text, [] if verdict == "blip" and not self.earlier else [pooled])
+
+    def _weighed(self, passes: Sequence[Timing]) -> Weighed:
+        return Weighed(self.usual, self.shifts(passes), self.earlier)
 
     def _verdict(self, weighed: Weighed, bad: float | None) -> str:
         shift, error = weighed.shift, weighed.error

@@ -58,7 +58,7 @@ def search(good: Pins, bad: Pins, pre: bool, test: Test, offered: Offered) -> Na
             skipped.add(index)
         low, high = (index if trial == "good" else low), (index if trial == "bad" else high)
     # A package with few versions may have made its whole move in an earlier or a later step.
-    still = [n for n in packages if n in steps[low] and n not in changed(steps[low], steps[high])]
+    still = steps[low].keys() - changed(steps[low], steps[high])
     packages = [name for name in packages if name not in still] or packages
     return Narrowed(packages, steps[low], steps[high], list(steps[low + 1 : high]))
 

@@ -36,11 +36,11 @@ class Hearing:
         """Passes without which nothing can be said."""
         return max(0, self._needed - len(self._clean))
 
-    @property
+    @cached_property
     def wanted(self) -> int:
         """With those that would sharpen a closer look."""
         look = self.suspect.look
-        return look.lacking(self._timings, self._bad) if look else self.lacking
+        return look.wanted(self._timings, self._bad) if look else self.lacking
 
     def conclude(self) -> Conclusion:
         suspect = self.suspect

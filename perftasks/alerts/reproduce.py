@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from perftasks.benchmarks.kinds import COMMAND, KINDS, distinguishing
 from perftasks.config import Config
+from perftasks.hosts.build_spec import identity
 from perftasks.model import describe
 from perftasks.warehouse.attempts import Attempt
 from perftasks.warehouse.series import Series
-from perftasks.worker.builds import digest
 from perftasks.worker.output import SECRET_NAME, URL_PASSWORD, masked
 
 
@@ -30,8 +30,9 @@ def commands(
     host, job = config.hosts.get(series.host), ["--host", series.host, "--suite", bad.suite]
     known = host is not None and bad.suite in config.suites
     found = []
-    pinned = all((attempt.spec.get("build") or {}).get("pins") for attempt in (good, bad))
-    if known and pinned and good.night != bad.night and _build(good) != _build(bad):
+    old, new = (attempt.spec.get("build") or {} for attempt in (good, bad))
+    pinned = old.get("pins") and new.get("pins")
+    if known and pinned and good.night != bad.night and identity(old) != identity(new):
         words = ["perftasks", "compare", str(good.night), str(bad.night), *job]
         found.append(Command("To compare the two nights' builds", shlex.join(words)))
     # Only the controller needs perftasks, so `bench` may be of no use on another host.
@@ -48,10 +49,6 @@ def commands(
 
 def suite_command(run: Sequence[str]) -> str:
     return shlex.join(_without_secrets(run))
-
-
-def _build(attempt: Attempt) -> str:
-    return digest(attempt.spec["build"]["pins"])
 
 
 def _direct(series: Series, attempt: Attempt, programs: str | None) -> str | None:

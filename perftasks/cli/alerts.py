@@ -89,7 +89,7 @@ def show(alert_id: Annotated[int, typer.Argument(metavar="ID")], as_json: AsJson
     sections = {
         "cause": [told.cause] if told.cause else [],
         "culprits": [
-            f"{c.at:%Y-%m-%d %H:%M} UTC: {c.text} {c.link or ''}".strip() for c in told.culprits
+            f"{screen.moment(c.at)}: {c.text} {c.link or ''}".strip() for c in told.culprits
         ],
         "evidence": [f"{found.night}: {found.text}" for found in told.evidence],
         "environment": [str(difference) for difference in told.differences or []],

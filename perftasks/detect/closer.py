@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean, median
 
 Canary = Mapping[str, float]
@@ -56,44 +57,46 @@ class Weighed:
     passes: list[float]
     earlier: Sequence[float] = ()
 
-    @property
+    @cached_property
     def shift(self) -> float:
         return fmean(_clipped(self.passes))
 
     @property
     def error(self) -> float:
         """Of `shift`."""
-        return self._error(self._luck(), 1)
+        return self._error(self._luck, 1)
 
     @property
     def overall(self) -> tuple[float, float]:
         """The shift over these nights, and its error."""
         shifts = [*self.earlier, self.shift]
-        return fmean(shifts), self._error(self._luck(), len(shifts))
+        return fmean(shifts), self._error(self._luck, len(shifts))
 
     @property
     def doubt(self) -> float:
         """The part of `error` that more passes would remove."""
-        return self._within() / math.sqrt(len(self.passes))
+        return self._within / math.sqrt(len(self.passes))
 
     @property
     def is_proved(self) -> bool:
         shift, error = self.overall
         if self.earlier and shift > TOGETHER * error:
             return True
-        luck = max(self._luck(), LONE_LUCK * self.usual.deviation)
+        luck = max(self._luck, LONE_LUCK * self.usual.deviation)
         return self.shift > ALONE * self._error(luck, 1)
 
+    @cached_property
     def _within(self) -> float:
         few = len(self.passes) < PASSES_FOR_SPREAD
         return self.usual.deviation if few else _deviation(_clipped(self.passes))
 
+    @cached_property
     def _luck(self) -> float:
         """The noise between nights that all passes of a night share."""
         between = self.usual.deviation
         if len(self.passes) < PASSES_FOR_SPREAD:
             return between
-        within = self._within()
+        within = self._within
         unexplained = math.sqrt(max(between**2 - within**2, 0))
         mode = (self.usual.peak - 2.5 * within) / 2  # what makes that peak no surprise
         return max(unexplained, mode, LEAST_LUCK * between)

@@ -118,21 +118,14 @@ def _spec(
     budget = site.settings.alerts.confirm_budget
     left = budget - sum(job.spec["expected_s"] for job in attempts.of_host(db, attempt, PURPOSE))
     spare = left - (1 - SPARE_SHARE) * budget
-    in_order = sorted(
-        ((one, case_of[one.series.key]) for one in hearings if one.series.key in case_of),
-        key=lambda pair: (
-            not _is_urgent(pair[0]),
-            pair[0].suspect.recovering,
-            -pair[0].suspect.size,
-        ),
-    )
-    count = max((one.lacking for one, _ in in_order if _is_urgent(one)), default=0)
+    in_order = sorted((one for one in hearings if one.series.key in case_of), key=_rank)
+    count = max((one.lacking for one in in_order if _is_urgent(one)), default=0)
     if in_order and not count:
-        fits = int(spare / max(seconds[in_order[0][1]], 1e-3))
-        count = max(STAGES[0], min(max(one.wanted for one, _ in in_order), fits))
+        fits = int(spare / max(seconds[case_of[in_order[0].series.key]], 1e-3))
+        count = max(STAGES[0], min(max(one.wanted for one in in_order), fits))
     cases, chosen, expected = list[int](), set(), 0.0
-    for one, case in in_order:
-        room = left if _is_urgent(one) else spare
+    for one in in_order:
+        case, room = case_of[one.series.key], left if _is_urgent(one) else spare
         if case not in cases and expected + count * seconds[case] <= room:
             cases.append(case)
             expected += count * seconds[case]
@@ -140,6 +133,10 @@ def _spec(
             chosen.add(one.suspect)
     again = {"cases": [spec["cases"][case] for case in cases], "repeat": count * spec["repeat"]}
     return spec | again | {"deadline": left, "expected_s": expected}, chosen
+
+
+def _rank(hearing: Hearing) -> tuple[bool, bool, float]:
+    return not _is_urgent(hearing), hearing.suspect.recovering, -hearing.suspect.size
 
 
 def _is_urgent(hearing: Hearing) -> bool:
@@ -166,8 +163,8 @@ def _hearings(
         for good in {suspect.good_attempt_id for suspect in suspects}
     }
     series = series_by_id(db, [suspect.series_id for suspect in suspects])
-    return [
-        Hearing(suspect, one, attempt.canary, usual[suspect.good_attempt_id], made[one.key])
-        for suspect in suspects
-        for one in [series[suspect.series_id]]
-    ]
+    hearings = []
+    for suspect in suspects:
+        one, canaries = series[suspect.series_id], usual[suspect.good_attempt_id]
+        hearings.append(Hearing(suspect, one, attempt.canary, canaries, made[one.key]))
+    return hearings

@@ -66,7 +66,9 @@ def test_a_rate_that_falls_has_its_interval_in_its_own_direction(project):
 def test_the_command_that_reproduces_it_suits_the_host(project, host, versions, expected):
     project.configure(hosts={"h": host}, suites={"e": {"benchmark": "tbe", "params": {"dim": 8}}})
     write(project, range(2), lambda *_: [row(benchmark="tbe", params={"dim": 8, "threads": 1})])
-    builds = [{"build": {"pins": {"torch": {"version": v}}}} for v in versions] or [{}, {}]
+    builds = [
+        {"build": {"pip": ["torch"], "pins": {"torch": {"version": v}}}} for v in versions
+    ] or [{}, {}]
     good, bad = (replace(a, spec=a.spec | b) for a, b in zip(project.attempts, builds, strict=True))
     (series,) = project.read(alerts.series_by_id, [1]).values()
     found = commands(series, good, bad, project.site.config)
