@@ -76,6 +76,8 @@ def _settings(folder: Path, port: int) -> dict[str, str]:
         "CORE__DAGS_ARE_PAUSED_AT_CREATION": "false",
         "CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(f"{name}:{name}" for name in USERS),
         "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(folder / "passwords.json"),
+        "DATABASE__SQL_ALCHEMY_CONNECT_ARGS": "perftasks.cli.metadata_database.CONNECT_ARGS",
+        "WORKERS__EXECUTION_API_TIMEOUT": "90",  # a task outwaits the API server's wait for a lock
     }
     return {f"AIRFLOW__{key}": value for key, value in settings.items()}
 

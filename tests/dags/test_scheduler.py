@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sqlite3
+import threading
 from pathlib import Path
 
 import psutil
@@ -39,6 +41,13 @@ def connections_of(up):
             continue
 
 
+def lock_database(project, seconds):
+    """As a slow writer would. The driver's own patience is 5 s."""
+    writer = sqlite3.connect(project.home / "airflow/airflow.db", 60, check_same_thread=False)
+    writer.execute("BEGIN IMMEDIATE")
+    threading.Timer(seconds, writer.close).start()
+
+
 def test_a_night_under_the_scheduler_survives_every_clear_and_kill(project, up):
     def measure():
         return up.tasks("one", "measure")[0]
@@ -54,6 +63,7 @@ def test_a_night_under_the_scheduler_survives_every_clear_and_kill(project, up):
 
     project.prints(row(1), row(-1, metric="bad"))
     project.hold()
+    lock_database(project, 8)
     up.trigger("one", hosts=["box"])
     wait_for(waits_in_try(1), "the first poke", seconds=200, pause=1)
     assert measure()["rendered_map_index"] == "box/mine"
@@ -90,8 +100,6 @@ def test_a_night_under_the_scheduler_survives_every_clear_and_kill(project, up):
     assert len(project.starts) == 2
 
     # Last, since Airflow counts a backfill as a scheduled run and then makes up for today's night.
-    dates = {"from_date": "2026-01-01T00:00:00Z", "to_date": "2026-01-01T12:00:00Z"}
-    assert up.client.post("/api/v2/backfills", json={"dag_id": "perf_nightly"} | dates).is_success
-    (backfill,) = (r["dag_run_id"] for r in up.call("/dagRuns?run_type=backfill")["dag_runs"])
+    backfill = up.backfill("2026-01-01")
     assert up.ending(backfill) == "failed"
     assert "A backfill is refused" in up.log(backfill, up.tasks(backfill, "plan")[0])
