@@ -10,7 +10,6 @@ import os
 import shutil
 import sys
 import tempfile
-import time
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -56,6 +55,7 @@ def _unpack(archive: bytes, code: Path) -> None:
         shutil.rmtree(draft, ignore_errors=True)
         if not code.is_dir():  # else another caller was first
             raise
+    now = code.stat().st_mtime  # a file server's clock need not be the host's
     for other in code.parent.glob("[!.]*"):
-        if other.stat().st_mtime < time.time() - UNUSED_CODE_SECONDS:
+        if other.stat().st_mtime < now - UNUSED_CODE_SECONDS:
             shutil.rmtree(other.rename(other.with_name(".old-" + other.name)), ignore_errors=True)
