@@ -27,7 +27,7 @@ class News:
     closed: list[Alert] = field(default_factory=list)
     troubles: list[Trouble] = field(default_factory=list)
     # These two ride along, and send no mail of their own.
-    still_down: list[Trouble] = field(default_factory=list)
+    lasting: list[Trouble] = field(default_factory=list)
     improvements: list[tuple[Shift, date]] = field(default_factory=list)
 
     def __bool__(self) -> bool:
@@ -41,9 +41,10 @@ def night_letter(news: News) -> Letter:
         for kind in ("host", "failed", "gone", "rejected")
     )
     sections = [
-        Section("Failures", [Item(t.text) for t in hosts + failed + news.still_down], _OUTCOME),
+        Section("Failures", [Item(t.text) for t in hosts + failed], _OUTCOME),
         Section("No longer available", [Item(t.text) for t in gone], _OUTCOME),
         Section("Quarantined rows", [Item(t.text) for t in held], _OUTCOME),
+        Section("Still going wrong", [Item(t.text) for t in news.lasting], _OUTCOME),
         Section("Closed", [_closing(a) for a in news.closed], "`perftasks alerts --all` has them."),
         improvements_section(news.improvements),
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -28,6 +29,8 @@ class Trouble:
     # Where it happened. A broken config has neither.
     host: str | None = None
     suites: tuple[str, ...] = ()
+    # The same for a job's same trouble on another night.
+    gist: str | None = None
 
     @property
     def fails_run(self) -> bool:
@@ -58,6 +61,12 @@ def of_run(
     return list(found.values())
 
 
+def gists_before(db: sa.Connection, run: Run, jobs: Collection[Job]) -> set[str]:
+    """Of what went wrong when each of these jobs last ran before this run."""
+    earlier = filter(None, (attempts.before(db, run.id, *job) for job in jobs))
+    return {found.gist for attempt in earlier for found in _of(db, attempt) if found.gist}
+
+
 def of_attempt(db: sa.Connection, attempt: Attempt) -> list[Trouble]:
     return [replace(t, host=attempt.host, suites=(attempt.suite,)) for t in _of(db, attempt)]
 
@@ -77,7 +86,8 @@ def _of(db: sa.Connection, attempt: Attempt) -> Iterator[Trouble]:
         yield Trouble("host", f"{attempt.run_id} {attempt.host}", f"{attempt.host}: It never ran.")
     elif attempt.error and attempt.error.startswith(BUILD_FAILED):
         what = attempt.error.partition(":")[0]  # the same on every host and suite that uses it
-        yield Trouble("failed", f"{attempt.run_id} {what}", f"{attempt.host}: {attempt.error}")
+        text, gist = f"{attempt.host}: {attempt.error}", _gist(what, attempt.error)
+        yield Trouble("failed", f"{attempt.run_id} {what}", text, gist=gist)
     else:
         yield from _of_settled(db, attempt, job)
 
@@ -89,13 +99,23 @@ def _of_settled(db: sa.Connection, attempt: Attempt, job: str) -> Iterator[Troub
         text = f"{attempt.label}: {problem.subject} {words[problem.kind]}. {problem.reason}"
         about = problem.reason if problem.kind == "skipped" else ""
         key = f"{job} {problem.kind} {problem.subject} {about}"
-        yield Trouble(problem.kind, key, text, rerun if problem.kind == "failed" else None)
+        gist = _gist(f"{attempt.label} {problem.kind} {problem.subject}", problem.reason)
+        yield Trouble(
+            problem.kind, key, text, rerun if problem.kind == "failed" else None, gist=gist
+        )
     # The rows of a failed case are held too, but its failure has a line already.
     held = [item for item in quarantine.held(db, attempt.id) if not item.context["case_failed"]]
     if held:
         (reason, count), *others = Counter(item.reason for item in held).most_common()
         rest = f" ({len(held) - count} for other reasons.)" if others else ""
         text = f"{attempt.label}: {len(held)} row(s) went to quarantine. {reason}{rest}"
-        yield Trouble("rejected", f"{job} rejected", text)
+        reasons = {_gist(f"{attempt.label} rejected", item.reason) for item in held}
+        yield Trouble("rejected", f"{job} rejected", text, gist="\n".join(sorted(reasons)))
     if attempt.evidence_reason:
         yield Trouble("evidence", f"{job} evidence", f"{attempt.label}: {attempt.evidence_reason}")
+
+
+def _gist(what: str, reason: str) -> str:
+    """Times, process ids and versions differ each night, so no word with a digit counts."""
+    words = [word for word in reason.split() if not re.search(r"\d", word)]
+    return " ".join([what, *words])

@@ -8,9 +8,10 @@ from datetime import date, timedelta
 import sqlalchemy as sa
 
 from perftasks.alerts import news, sharing, trouble
-from perftasks.alerts.audience import Audience, audiences
+from perftasks.alerts.audience import audiences
 from perftasks.alerts.findings import findings
 from perftasks.alerts.judging import record
+from perftasks.alerts.lasting import with_troubles
 from perftasks.alerts.news import AlertNews
 from perftasks.alerts.night_letter import News, night_letter
 from perftasks.alerts.trouble import Trouble
@@ -18,12 +19,11 @@ from perftasks.pipeline.confirm import excuse_the_rest
 from perftasks.pipeline.detect import chosen_of, sift, suspects_of, to_judge
 from perftasks.pipeline.posting import post
 from perftasks.pipeline.site import Site
-from perftasks.warehouse import attempts, deliveries, mails, runs
+from perftasks.warehouse import attempts, mails, runs
 from perftasks.warehouse.runs import Job
 
 # An improvement that no mail has carried by then is left to the weekly summaries.
 IMPROVEMENTS_RIDE = timedelta(days=21)
-REMIND_EVERY = timedelta(days=7)
 
 
 def alert(site: Site, run_id: str, jobs: list[Job] | None = None) -> None:
@@ -45,7 +45,9 @@ def alert(site: Site, run_id: str, jobs: list[Job] | None = None) -> None:
                     for found in trouble.of_attempt(db, attempt)
                 ]
         told = AlertNews() if site.config_error else news.take(db, run.night)
-        subjects = _queue(site, db, News(run.night, run_id), told, troubles)
+        troubled = {(t.host, suite) for t in troubles if t.host and t.is_news for suite in t.suites}
+        before = trouble.gists_before(db, run, troubled)
+        subjects = _queue(site, db, News(run.night, run_id), told, troubles, before)
     for subject in dict.fromkeys(subjects):
         site.say(f"News: {subject}")
     if not subjects:
@@ -58,11 +60,16 @@ def report_broken_config(site: Site, night: date) -> None:
     lines = str(site.config_error).splitlines()
     troubles = [Trouble("failed", f"{night} {line}", line) for line in lines]
     with site.warehouse.write() as db:
-        _queue(site, db, News(night, None), AlertNews(), troubles)
+        _queue(site, db, News(night, None), AlertNews(), troubles, set())
 
 
 def _queue(
-    site: Site, db: sa.Connection, blank: News, told: AlertNews, troubles: list[Trouble]
+    site: Site,
+    db: sa.Connection,
+    blank: News,
+    told: AlertNews,
+    troubles: list[Trouble],
+    before: set[str],
 ) -> list[str]:
     untold = mails.take_untold(db, (found.key for found in troubles if found.is_news))
     fresh = {found.key: found for found in troubles if found.key in untold}
@@ -70,25 +77,8 @@ def _queue(
     for audience in audiences(site.settings):
         own = [found for found in fresh.values() if audience.hears(*found.suites)]
         share = sharing.with_alerts(db, site.config_if_sound, audience, blank, told)
-        if share := _with_troubles(db, audience, share, own):
+        if share := with_troubles(db, audience, share, own, before):
             recent = sharing.gains_since(db, blank.night - IMPROVEMENTS_RIDE)
             gains = sharing.take_untold(db, audience, recent, "night")
             letters[audience] = night_letter(replace(share, improvements=gains))
     return list(post(site, db, letters).values())
-
-
-def _with_troubles(
-    db: sa.Connection, audience: Audience, share: News, troubles: list[Trouble]
-) -> News:
-    """A host that stays down sends a mail on its first night, and then one a week."""
-    new, known = list[Trouble](), list[Trouble]()
-    for found in troubles:
-        since = found.host and found.kind == "host" and deliveries.unreachable_since(db, found.host)
-        if not since:
-            new.append(found)
-            continue
-        week = (share.night - since) // REMIND_EVERY
-        reminder = mails.take_untold(db, [f"{audience.lists} down {found.host} {since} {week}"])
-        age = f" It has not answered since {since}." if since < share.night else ""
-        (new if reminder else known).append(replace(found, text=found.text + age))
-    return replace(share, troubles=new, still_down=known)

@@ -94,6 +94,13 @@ def last(
     return next(iter(_select(db, *job, attempts.c.purpose == purpose, limit=1)), None)
 
 
+def before(db: sa.Connection, run_id: str, host: str, suite: str) -> Attempt | None:
+    """The job's last attempt in any run that was planned before this one."""
+    planned = db.scalar(sa.select(runs.c.planned_at).filter_by(id=run_id))
+    job = (attempts.c.host == host, attempts.c.suite == suite, _MEASURES)
+    return next(iter(_select(db, *job, runs.c.planned_at < planned, limit=1)), None)
+
+
 def last_of_each_job(db: sa.Connection, run_id: str) -> dict[tuple[str, str], Attempt]:
     found = _select(db, attempts.c.run_id == run_id, _MEASURES)
     return {(a.host, a.suite): a for a in reversed(found)}

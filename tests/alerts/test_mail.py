@@ -154,3 +154,39 @@ def test_a_host_that_stays_down_is_mailed_at_once_and_then_weekly(project, eithe
     ]
     aged = [f"has not answered since {night(0)}" in text_of(mail) for mail in project.mails]
     assert aged == [False, True, True, False]
+
+
+def test_a_failure_that_lasts_is_mailed_at_once_and_then_weekly(project, either_database):
+    def night_passes(number, reason):
+        problems = [{"kind": "failed", "subject": "dim=64", "reason": reason}] if reason else []
+        with project.site.warehouse.write() as db:
+            run = runs.create(db, str(number), night(number), [("local", "mine")])
+            attempt = attempts.open_next(db, run.id, "local", "mine", {}, {}, "test")
+            attempts.update(db, attempt, state="settled", started_at=now(), problems=problems)
+        tell(project, run)
+        tell(project, run)
+
+    crashes = [f"Process {4000 + number} crashed." for number in range(9)]
+    for number, reason in enumerate([*crashes, "No memory.", "No memory.", None, "No memory."]):
+        night_passes(number, reason)
+    assert [mail["Subject"] for mail in project.mails] == [
+        f"[perftasks] local: 1 failure ({night(number)})" for number in (0, 7, 9, 12)
+    ]
+    assert ["last run too" in text_of(mail) for mail in project.mails] == [
+        False,
+        True,
+        False,
+        False,
+    ]
+
+
+def test_rows_that_are_quarantined_each_night_ride_along_with_other_news(project):
+    for number in range(3):
+        project.prints(row(), row(-1 - number, metric="bad"))
+        if number == 2:
+            project.configure(suites={"mine": project.suite(), "new": project.script("exit(1)")})
+        project.run(number)
+    first, second = project.mails
+    assert "quarantined rows" in first["Subject"]
+    assert "quarantined" not in second["Subject"]
+    assert "went to quarantine" in text_of(second).partition("Still going wrong")[2]
