@@ -56,9 +56,10 @@ def act(
 
 
 def checked_note(text: str) -> str:
+    text = text.replace("\r\n", "\n")  # a browser counts a line's end as one, and sends two
     if len(text) > LONGEST_NOTE:
         raise InputError(f"A note has at most {LONGEST_NOTE:,} characters. Link a ticket for more.")
-    return printable(text).strip()
+    return "\n".join(map(printable, text.splitlines())).strip()
 
 
 def follow_changes(db: sa.Connection, alert_id: int) -> None:

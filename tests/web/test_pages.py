@@ -66,6 +66,14 @@ def test_odd_queries_are_harmless(either_database, pages, slowed):
             pages.get(f"{path}?{query}")
 
 
+def test_a_note_keeps_its_lines_and_may_be_as_long_as_the_form_allows(project, pages):
+    nights(project, SLOWED)
+    lines = ["x" * 9] * 200
+    pages.post("/alerts/1", action="note", note="\r\n".join(lines))
+    with project.site.warehouse.read() as db:
+        assert alerts.events(db, 1)[-1].why == "\n".join(lines)
+
+
 def test_markup_stays_text_and_nothing_is_fetched_from_elsewhere(project, pages):
     named = {"benchmark": MARKUP, "metric": MARKUP, "params": {MARKUP: MARKUP}}
     runtime = row(benchmark="runtime", metric="latency", params={"runtime": MARKUP})
