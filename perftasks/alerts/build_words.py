@@ -8,6 +8,7 @@ from perftasks.alerts.culprit import Narrowed, Pins, changed
 from perftasks.alerts.differences import differences
 from perftasks.alerts.wording import Shift, percent
 from perftasks.model import Json, printable
+from perftasks.warehouse.comparisons import Comparison
 from perftasks.warehouse.series import Series
 
 NAMED = 3
@@ -34,9 +35,27 @@ def versions(pins: Pins, other: Pins) -> str:
 
 
 def software(build: Json, other: Json) -> str:
-    if "pip" in build and "pip" in other:
+    if "pip" in build and "pip" in other and changed(other["pins"], build["pins"]):
         return versions(build["pins"], other["pins"])
     return printable(build.get("python") or f"the build {build['name']}")
+
+
+def sides(comparison: Comparison) -> tuple[str, str]:
+    old, new = comparison.sides
+    return software(old, new), software(new, old)
+
+
+def compared(comparison: Comparison, series: Series) -> tuple[str, str]:
+    """What it says of one series, as `code`, `cleared` or `unclear`, and in words."""
+    (before, after), row = sides(comparison), comparison.row_of(series.key)
+    where = f"side by side on {comparison.host}"
+    if row.get("verdict", "unclear") == "unclear":
+        why = "`alerts.confirm_budget` ended first, or the host is too noisy."
+        why = next(iter(comparison.failures), row.get("note") or why)
+        return "unclear", f"Comparing {after} with {before} {where} decided nothing. {why}"
+    if row["verdict"] == "worse":
+        return "code", f"{size(series, row)} with {after} than with {before}, measured {where}."
+    return "cleared", f"Not markedly worse with {after} than with {before}, measured {where}."
 
 
 def size(series: Series, row: Json) -> str:

@@ -39,7 +39,9 @@ def chart_of(db: sa.Connection, line: Line) -> Chart | None:
         return None
     first = max(0, min(start - NIGHTS // 4, len(history) - NIGHTS))
     shown = history[first:]
-    again = {found.attempt_id: found.values for found in evidence.of_series(db, [series_id])}
+    again = {
+        one.attempt_id: one.values for one in evidence.of_series(db, [series_id]) if one.values
+    }
     rings = [[value for value in again.get(p.attempt_id, []) if value != p.value] for p in shown]
     try:
         png = _draw(line, shown, start - first, rings)

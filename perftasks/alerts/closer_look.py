@@ -25,6 +25,8 @@ NOISY = 0.04
 LEAST, LEAST_DEVIATIONS = 0.16, 2.5
 # A night is worth a look from the larger of a size and so many deviations.
 FAINT, FAINT_DEVIATIONS = 0.06, 0.5
+# Measuring again tells for sure, so a mend is worth it from this part of the change down.
+WORTH_A_MEND = 0.7
 STAGES = (2, 8, 24)  # passes
 # Passes stop once they are this many of their own errors from a verdict, or those errors are
 # this small a part of the whole.

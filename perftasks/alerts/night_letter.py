@@ -116,10 +116,10 @@ def _name(shift: Shift) -> str:
 
 def _verdict(entry: Entry, news: News) -> str:
     story, lead = entry.story, entry.story.lead
-    if story.blame == "host":
-        word = "Slow host, not the code"
-    elif entry in news.explained:
+    if entry in news.explained:
         word = "Bisected"
+    elif story.blame == "host":
+        word = "Slow host, not the code"
     else:
         word = "Worse" if entry.update else "Regression"
     more = f" (+{len(story.lines) - 1:,} series)" if story.lines[1:] else ""

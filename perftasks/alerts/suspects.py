@@ -6,8 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perftasks.alerts.blame import badness
-from perftasks.alerts.closer_look import MOST_NIGHTS, NOISY, Canaries, Look, look_at, timing_of
+from perftasks.alerts.closer_look import (
+    MOST_NIGHTS,
+    NOISY,
+    WORTH_A_MEND,
+    Canaries,
+    Look,
+    look_at,
+    timing_of,
+)
 from perftasks.alerts.findings import Finding, is_good
+from perftasks.alerts.upgrades import Builds, upgrade_in
 from perftasks.model import Json
 
 CLEAR_DEVIATIONS = 8  # a change as large as this needs no closer look
@@ -24,7 +33,7 @@ class Suspect:
     good_attempt_id: int
     recovering: bool
     look: Look | None = None
-    # Whether only the closer look found it worth measuring again, and not the detector.
+    # Whether only a closer look or a new build made it worth measuring, and not the detector.
     faint: bool = False
 
     @classmethod
@@ -36,6 +45,11 @@ class Suspect:
     @property
     def size(self) -> float:
         return badness(self.good, self.bad)
+
+    @property
+    def wants_passes(self) -> bool:
+        """If not, it waits only for a comparison of builds."""
+        return bool(self.look) or not self.faint
 
     def is_bad(self, value: float) -> bool:
         return (value - (self.good + self.bad) / 2) * (self.bad - self.good) > 0
@@ -71,14 +85,26 @@ def suspect_in(finding: Finding, attempt_id: int, canaries: Canaries | None) -> 
         old, back = _look(finding, seen.baseline if seen else (), canaries)
         if old and badness(stored.before, stored.after) > CLEAR_DEVIATIONS * old.usual.deviation:
             old = None
-        # Its passes tell for sure, so it is worth them well before halfway.
-        if is_good(last.value, stored) or (old and back < 0.7 * old.shift_of(stored.after)):
+        if is_good(last.value, stored) or (
+            old and back < WORTH_A_MEND * old.shift_of(stored.after)
+        ):
             return Suspect(*own, stored.before, stored.after, stored.good_attempt_id, True, old)
 
     if look and look.is_worth_it(shift):
         bad = look.value_at(max(shift, look.least))
         return Suspect(*own, *_levels(finding, look.level, bad), False, look, faint=True)
     return None
+
+
+def upgraded(finding: Finding, attempt_id: int, builds: Builds | None) -> Suspect | None:
+    """For a point that is no suspect by its values alone."""
+    if not builds or not (upgrade := upgrade_in(finding, attempt_id, builds)):
+        return None
+    last = finding.history.points[-1]
+    levels = (upgrade.level, last.value, upgrade.good_attempt_id)
+    return Suspect(
+        finding.series.id, last.value, last.disturbed, *levels, upgrade.mends, faint=True
+    )
 
 
 def _look(

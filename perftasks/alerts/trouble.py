@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -46,6 +46,7 @@ def of_run(
 ) -> list[Trouble]:
     last = attempts.last_of_each_job(db, run.id)
     found: dict[str, Trouble] = {}
+    others: dict[str, dict[str, None]] = defaultdict(dict)
     for host, suite in run.jobs if jobs is None else jobs:
         attempt = last.get((host, suite))
         if host in paused and (attempt is None or attempt.state == "open"):
@@ -58,6 +59,10 @@ def of_run(
         for one in troubles:
             first = found.get(one.key, replace(one, suites=()))
             found[one.key] = replace(first, suites=(*first.suites, suite))
+            if host != first.host:
+                others[one.key][host] = None
+    for key, hosts in others.items():
+        found[key] = replace(found[key], text=f"{found[key].text} Also on {', '.join(hosts)}.")
     return list(found.values())
 
 

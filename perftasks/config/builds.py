@@ -34,11 +34,16 @@ def _requirement(text: str) -> str:
     try:
         Requirement(text)
     except InvalidRequirement:
-        if not _ARCHIVE.fullmatch(text):
+        if _ARCHIVE.fullmatch(text):
+            return text
+        if text.startswith((".", "/", "~")):
             raise ValueError(
-                f"{text!r} is not one requirement. Write a list like [torch, 'numpy<3', "
-                "dist/mine.whl]. pip's options are keys of the build, such as `index_url`."
+                f"{text!r} is a folder, which has no fixed content. Build a wheel of it."
             ) from None
+        raise ValueError(
+            f"{text!r} is not one requirement. Write a list like [torch, 'numpy<3', "
+            "dist/mine.whl]. pip's options are keys of the build, such as `index_url`."
+        ) from None
     return text
 
 

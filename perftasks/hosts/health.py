@@ -105,7 +105,7 @@ def _build(build: Json, seen: Json) -> Said:
     if room < build["disk"]:
         sizes = f"may take {show(build['disk'], 'B')}, and there is room for {show(room, 'B')}"
         return "warning", "build", f"Cached builds {sizes}. Lower `disk`, or free some space."
-    return "ok", "build", f"pip can install {build['name']}. Each run checks that it imports."
+    return "ok", "build", f"pip and the disk are ready for {build['name']}. Only a run installs it."
 
 
 def _device(host: Host, seen: Json) -> Iterator[Said]:

@@ -16,7 +16,7 @@ from perftasks.model import InputError
 from perftasks.pipeline import batches, bisect_steps, contact
 from perftasks.pipeline.compare import require_awake, software_of
 from perftasks.pipeline.site import Site
-from perftasks.pipeline.suspicion import first_with_another_build, has_build, narrowed_spec
+from perftasks.pipeline.suspicion import MATTERS, first_with_another_build, has_build, narrowed_spec
 from perftasks.warehouse import alerts, attempts, bisections, points, runs
 from perftasks.warehouse.alerts import Alert
 from perftasks.warehouse.attempts import Attempt
@@ -35,7 +35,9 @@ def subject(db: sa.Connection, config: Config, alert: Alert) -> Subject | None:
             continue
         latest = points.histories(db, [line.series.id], 1)[line.series.id]
         later = [found for point in latest if (found := attempts.get(db, point.attempt_id))]
-        bad = first_with_another_build(good, first, *later)
+        # The first night's build has been cleared if the host is blamed, but a later one has not.
+        tried = [*later, first] if line.change.blame == "host" else [first, *later]
+        bad = first_with_another_build(good, *tried)
         pinned = bad and all("pip" in one.spec["build"] for one in (good, bad))
         if bad and pinned and bad.spec["benchmark"] != MLPERF:
             return line, good, bad
@@ -80,7 +82,7 @@ def _create(
     question = {
         "series_id": line.series.id,
         "key": key,
-        "size": min(badness(line.before, line.after), 10),
+        "size": min(badness(line.before, line.after), 2 * MATTERS),
         "sides": [software_of(db, one) for one in (good, bad)],
         "suites": {bad.suite: narrowed_spec(db, bad, [key])},
         "reach": contact.reach_of(site.config.hosts[line.host]),

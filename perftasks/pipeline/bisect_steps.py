@@ -52,7 +52,15 @@ def poke(site: Site, bisection_id: int) -> Bisection:
     site.say(f"Alert {bisection.alert_id}: {answer['text']} {answer['link'] or ''}".strip())
     with site.warehouse.write() as db:
         alerts.add_culprit(db, bisection.alert_id, answer["text"], answer["link"])
+        if answer["packages"]:
+            _blame_the_code(db, bisection)
         return bisections.update(db, bisection, answer=answer)
+
+
+def _blame_the_code(db: sa.Connection, bisection: Bisection) -> None:
+    for change in alerts.standing_changes(db, [bisection.question["series_id"]]):
+        if change.alert_id == bisection.alert_id and change.blame != "code":
+            alerts.update_change(db, change, blame="code", cause=None)
 
 
 class _Steps:
@@ -120,7 +128,7 @@ class _Steps:
         return None
 
     def _row(self, comparison: Comparison) -> Json:
-        return next((row for row in comparison.rows if row["key"] == self._asked["key"]), {})
+        return comparison.row_of(self._asked["key"])
 
     def _test(self, pins: Pins) -> Trial:
         key = digest(pins)

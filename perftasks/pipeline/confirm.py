@@ -79,7 +79,8 @@ def _next_job(site: Site, db: sa.Connection, attempt: Attempt) -> Attempt | None
     jobs = attempts.checking(db, attempt.id, PURPOSE)
     if jobs and jobs[-1].state != "settled":
         return jobs[-1]
-    if not (suspects := _unanswered(db, attempt, suspects_of(attempt))):
+    suspects = _unanswered(db, attempt, [one for one in suspects_of(attempt) if one.wants_passes])
+    if not suspects:
         return None
     hearings = _hearings(db, attempt, jobs, suspects)
     may_go_on = len(jobs) < JOBS and not any(job.error for job in jobs)

@@ -10,8 +10,10 @@ import sqlalchemy as sa
 
 from perftasks.alerts.findings import Chosen, Finding, findings
 from perftasks.alerts.judging import record
-from perftasks.alerts.suspects import Suspect, suspect_in
+from perftasks.alerts.suspects import Suspect, suspect_in, upgraded
+from perftasks.alerts.upgrades import Builds
 from perftasks.benchmarks.kinds import MLPERF
+from perftasks.hosts.build_spec import identity
 from perftasks.pipeline.site import Site
 from perftasks.warehouse import attempts, points
 from perftasks.warehouse.attempts import Attempt
@@ -41,10 +43,12 @@ def sift(site: Site, db: sa.Connection, attempt_id: int) -> list[Suspect]:
         return suspects_of(attempt)
     suspects = []
     canaries = None if why_not_again(site, attempt) else cache(partial(attempts.canary, db))
+    builds = builds_for(site, db, attempt)
 
     def cleared(found: Iterable[Finding]) -> Iterator[Finding]:
         for finding in found:
-            if suspect := suspect_in(finding, attempt_id, canaries):
+            suspect = suspect_in(finding, attempt_id, canaries)
+            if suspect := suspect or upgraded(finding, attempt_id, builds):
                 suspects.append(suspect)
             else:
                 yield finding
@@ -65,6 +69,17 @@ def why_not_again(site: Site, attempt: Attempt) -> str | None:
     if suite is None or attempt.host not in site.config_if_sound.hosts:
         return "its host or suite is not in the config"
     return None if suite.confirm else "its suite has `confirm: false`"
+
+
+def builds_for(site: Site, db: sa.Connection, attempt: Attempt) -> Builds | None:
+    """None if this attempt's build is not to be compared with others."""
+
+    @cache
+    def of(attempt_id: int) -> str | None:
+        found = attempts.get(db, attempt_id)
+        return identity(found.spec["build"]) if found and found.spec.get("build") else None
+
+    return of if attempt.spec.get("build") and not why_not_again(site, attempt) else None
 
 
 def suspects_of(attempt: Attempt) -> list[Suspect]:

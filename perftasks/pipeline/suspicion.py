@@ -1,17 +1,29 @@
-"""What proof and bisection both start from: the builds on either side of a change, and its case."""
+"""What proof and bisection start from: the builds on either side of a change, and its case."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from datetime import timedelta
 
 import sqlalchemy as sa
 
+from perftasks.alerts.findings import Finding, findings
 from perftasks.hosts.build_spec import identity
 from perftasks.model import Json
+from perftasks.pipeline import batches, confirm
+from perftasks.pipeline.compare import software_of
+from perftasks.pipeline.detect import chosen_of, suspects_of
+from perftasks.pipeline.site import Site
 from perftasks.quality.facts import key_of
+from perftasks.quality.paired import Goal
 from perftasks.quality.readings import read_record
-from perftasks.warehouse import attempts
+from perftasks.warehouse import attempts, comparisons, evidence
 from perftasks.warehouse.attempts import Attempt
+from perftasks.warehouse.comparisons import Comparison
+from perftasks.warehouse.evidence import BUILDS
+
+# As the logarithm of a ratio: a build that is this much worse counts, whatever the host adds to it.
+MATTERS = 0.15
 
 
 def first_with_another_build(good: Attempt, *later: Attempt) -> Attempt | None:
@@ -33,3 +45,35 @@ def narrowed_spec(db: sa.Connection, attempt: Attempt, keys: Collection[str]) ->
         if any(key_of(attempt.host, r) in keys for r in read_record(spec, record)):
             cases.add(record["case"])
     return spec | {"cases": [spec["cases"][case] for case in sorted(cases)] or spec["cases"]}
+
+
+def not_compared(site: Site, db: sa.Connection, attempt: Attempt) -> Iterator[Finding]:
+    """Those of its suspects whose build nothing has been said of."""
+    answered = {e.series_id for e in evidence.of_attempt(db, attempt.id) if e.kind == BUILDS}
+    suspects = [one for one in suspects_of(attempt) if one.series_id not in answered]
+    return findings(db, chosen_of(site, db, attempt.suite, suspects))
+
+
+def compared(
+    site: Site, attempt: Attempt, good: Attempt, bad: Attempt, sizes: dict[str, list[float]]
+) -> Comparison:
+    """Starts or pokes a comparison for this attempt, with what is left of its host's budget."""
+    name = f"proof {attempt.id} {good.id} {bad.id} {min(sizes)}"
+    budget = site.settings.alerts.confirm_budget
+    with site.warehouse.write() as db:
+        if not (found := comparisons.by_name(db, name)):
+            goal = Goal(budget - _spent(db, attempt), suspects=sizes, checks=attempt.id)
+            suites = {attempt.suite: narrowed_spec(db, attempt, sizes)}
+            sides = [software_of(db, one) for one in (good, bad)]
+            site.say(f"{attempt.label}: comparing the builds of {good.night} and {bad.night}.")
+            where = {"run_id": attempt.run_id, "host": attempt.host, "reach": attempt.reach}
+            found = batches.create(db, name, suites, goal, sides=sides, **where)
+    return batches.poke(site, found.id, timedelta(seconds=2 * budget))
+
+
+def _spent(db: sa.Connection, attempt: Attempt) -> float:
+    spent: float = sum(
+        job.spec["expected_s"] for job in attempts.of_host(db, attempt, confirm.PURPOSE)
+    )
+    others = comparisons.listed(db, run_id=attempt.run_id, host=attempt.host)
+    return spent + sum(other.spent_s for other in others if other.asked_at > attempt.opened_at)

@@ -46,6 +46,10 @@ class Comparison:
     def rows(self) -> list[Json]:
         return list(self.outcome["rows"]) if self.outcome else []
 
+    def row_of(self, key: str | None) -> Json:
+        """Empty if that series was not measured."""
+        return next((row for row in self.rows if row["key"] == key), {})
+
     @property
     def failures(self) -> list[str]:
         return [self.error] if self.error else list((self.outcome or {}).get("failures", []))

@@ -25,7 +25,7 @@ class Evidence:
     kind: str
     night: date
     # For "again": confirmed, blip, recovered, unclear, host, skipped, or one of those above.
-    # For "builds": code, host or unclear.
+    # For "builds": code, host, unclear, or cleared, which blames neither.
     verdict: str
     text: str
     values: list[float] = field(default_factory=list)

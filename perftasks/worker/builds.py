@@ -120,5 +120,6 @@ def _inventory(build: Json, python: str, requested: list[str]) -> Json:
         _, error = run_command(command, "/", IMPORT_SECONDS)
         found: Json = {"error": error} if error else json.loads(Path(answer.name).read_bytes())
     if found["error"]:
-        raise BuildFailed(build, "does not import", found["error"])
+        tried = ", ".join(f"{name} {build['pins'][name]['version']}" for name in requested)
+        raise BuildFailed(build, "does not import", found["error"] + f" ({tried})" * bool(tried))
     return found

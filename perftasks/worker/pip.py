@@ -179,8 +179,8 @@ def _failure(build: Json, lines: list[str], status: int) -> PipFailed:
             # Path.exists raises where a parent may not be read.
             if "://" not in place and not os.access(folder := _on_disk(build, place), os.F_OK):
                 return NotOffered(f"{cause}: {folder} is not there. Mend `find_links`.")
-        why = "the index does not offer it, or no longer does, or refuses the login."
-        return NotOffered(f"{cause}: {why}")
+        login = ", or refuses the login" if build["connection"] or not build["no_index"] else ""
+        return NotOffered(f"{cause}: the index does not offer it, or no longer does{login}.")
     if not cause or "due to an OSError" in cause:  # a full disk, or a download that broke off
         return OutOfOrder(f"{cause or f'pip {describe_status(status)}'}.")
     return PipFailed(f"{cause}.")

@@ -83,6 +83,31 @@ def test_a_slow_host_is_blamed_whatever_became_of_the_build(project, lab, upgrad
             lab.bisect()
 
 
+def test_a_slower_build_is_blamed_and_bisected_although_the_host_slowed_more(project, lab):
+    lab.publish("ptcore", "1.0")
+    lab.track("ptcore")
+    lab.good_nights()
+    lab.publish("ptcore", "1.1", cost=1.3)
+    lab.load(1.7)
+    project.run(10)
+    assert "Regression" in project.mails[0]["Subject"]
+    assert "The host adds to that" in change_of(project).cause
+    assert "The cause is ptcore 1.1" in lab.bisect(again=True).answer["text"]
+
+
+def test_bisecting_a_hosts_alert_tries_the_latest_build_and_moves_the_blame(project, lab):
+    lab.publish("ptcore", "1.0")
+    lab.track("ptcore")
+    lab.good_nights()
+    for number, (load, cost) in enumerate([(1.3, 1), (1, 1.3)], 10):
+        lab.publish("ptcore", f"1.{number - 9}", cost=cost)
+        lab.load(load)
+        project.run(number)
+    assert change_of(project).blame == "host"
+    assert "The cause is ptcore 1.2" in lab.bisect().answer["text"]
+    assert change_of(project).blame == "code"
+
+
 def test_versions_that_are_gone_give_a_message_or_a_range_and_never_a_guess(project, lab):
     lab.publish("ptcore", "1.0")
     lab.track("ptcore", bisect=False)

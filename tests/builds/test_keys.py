@@ -14,6 +14,7 @@ SUITE = "suites: {mine: {benchmark: command, run: [python, bench.py]}}\n"
         ("builds: {a: {}}", "needs `pip"),
         ("builds: {a: {pip: torch, python: /bin/python}}", "Remove one of the two"),
         ("builds: {a: {pip: torch fbgemm-gpu}}", "not one requirement"),
+        ("builds: {a: {pip: [.]}}", "Build a wheel"),
         ("builds: {a: {pip: [--pre, torch]}}", "options are keys of the build"),
         ("builds: {a: {pip: [torch], index_url: /srv/wheels}}", "goes under `find_links`"),
         ("builds: {a: {pip: [torch], index_url: 'https://me:hunter2@example.com'}}", "connection"),

@@ -79,10 +79,14 @@ def test_a_broken_build_is_one_line_and_the_last_good_one_outlasts_the_disk_budg
         kept += [path for path in lab.environments if path not in kept]
     assert lab.environments == sorted(kept[1:])
     lab.publish("ptcore", "1.3", code="raise OSError('undefined symbol: gemm')")
+    project.configure(
+        **project.config | {"hosts": {h: {"build": "nightly"} for h in ("local", "b")}}
+    )
     project.run(3)
     said = " ".join(text_of(project.mails[-1]).split())
     assert said.count("undefined symbol: gemm") == 1
     assert "The build nightly does not import" in said
+    assert "(ptcore 1.3) Also on b." in said
     assert lab.environments == [kept[2]]
     assert len(project.results) == 3
 

@@ -84,12 +84,12 @@ class Lab:
             suites={"mine": self.suite(*packages)},
         )
 
-    def good_nights(self):
-        """Night 0 is measured. The next nine are copies of it, so that a history is cheap."""
+    def good_nights(self, values=STEADY):
+        """Night 0 is measured. The others are copies of it, so that a history is cheap."""
         project = self.project
         project.run(0)
         measured = next(one for one in project.attempts if one.purpose == "measure")
-        for number, value in enumerate(STEADY[1:], 1):
+        for number, value in enumerate(values[1:], 1):
             run = project.plan(number)
             with project.site.warehouse.write() as db:
                 job = (run.id, measured.host, "mine", measured.spec, measured.reach, "test")

@@ -13,6 +13,7 @@ NAMES = [
     "detector",
     "alerts",
     "compare",
+    "culprit",
     "pages",
     "imports",
     "scale",

@@ -1,0 +1,86 @@
+"""Where a new build may have changed a series that is too young or too noisy to show it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+
+from perftasks.alerts.blame import badness
+from perftasks.alerts.closer_look import FAINT, MOST_NIGHTS, WORTH_A_MEND
+from perftasks.alerts.findings import Finding
+from perftasks.detect.watch import LEAST_BASELINE
+from perftasks.warehouse.evidence import AGAIN, BUILDS
+
+# By attempt: text that is the same for the same software, or None if its host had no build.
+Builds = Callable[[int], str | None]
+
+# The least change that is raised in this way. A series that can see it by itself is left to do so.
+LEAST = 0.1
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """A question for a comparison: is tonight's build worse than that of the good attempt?"""
+
+    good_attempt_id: int
+    # The first attempt with tonight's build.
+    first_attempt_id: int
+    # The series' level with the good build.
+    level: float
+    # As the logarithm of a ratio: the build is worse above this, and cleared if surely below twice.
+    bar: float
+    # Whether the hope is that it is no worse, and so has mended an open change.
+    mends: bool
+
+
+def upgrade_in(finding: Finding, attempt_id: int, builds: Builds) -> Upgrade | None:
+    """None unless the build changed within the last few nights, and their values hint at it."""
+    points, verdict = finding.history.points, finding.verdict
+    if finding.muted or finding.new or not points or points[-1].attempt_id != attempt_id:
+        return None
+    since = _first_with_tonights_build(finding, builds)
+    if since is None or _is_answered(finding, since):
+        return None
+    first, lately = points[since].attempt_id, median(point.value for point in points[since:])
+    sign = 1 if finding.series.better == "lower" else -1
+
+    def shift_from(level: float) -> float:
+        return sign * math.log(lately / level) if min(lately, level) > 0 else math.nan
+
+    for stored, state, seen in finding.known:
+        if state == "open" and stored.blame == "code" and seen and seen.seen < since:
+            size = badness(stored.before, stored.after)
+            if shift_from(stored.before) < WORTH_A_MEND * size < math.inf:
+                return Upgrade(stored.good_attempt_id, first, stored.before, size / 3, mends=True)
+
+    before = [points[index] for index in verdict.baseline if index < since]
+    if len(before) < LEAST_BASELINE or (verdict.smallest_change or 0) <= LEAST:
+        return None
+    level = median(point.value for point in before)
+    bar = sign * math.log(max(1 + sign * max(LEAST, finding.min_change), 1e-9))
+    if shift_from(level) > max(FAINT, bar / 2):
+        return Upgrade(points[since - 1].attempt_id, first, level, bar, mends=False)
+    return None
+
+
+def _first_with_tonights_build(finding: Finding, builds: Builds) -> int | None:
+    ids = [point.attempt_id for point in finding.history.points]
+    if (tonight := builds(ids[-1])) is None:
+        return None
+    for earlier in list(dict.fromkeys(reversed(ids)))[1 : MOST_NIGHTS + 1]:
+        if (then := builds(earlier)) != tonight:
+            return None if then is None else len(ids) - ids[::-1].index(earlier)
+    return None
+
+
+def _is_answered(finding: Finding, since: int) -> bool:
+    """By a comparison with this build, or by a closer look that found tonight usual."""
+    ids = [point.attempt_id for point in finding.history.points[since:]]
+    return any(
+        (found.kind == BUILDS and found.verdict != "unclear" and found.attempt_id in ids)
+        or (found.kind, found.verdict, found.attempt_id, found.values)
+        == (AGAIN, "blip", ids[-1], [])
+        for found in finding.history.evidence
+    )

@@ -1,0 +1,83 @@
+"""Compares a new build with the last, where a series hints at a change that it cannot show."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from perftasks.alerts import build_words as words
+from perftasks.alerts.upgrades import Upgrade, upgrade_in
+from perftasks.pipeline.detect import builds_for
+from perftasks.pipeline.site import Site
+from perftasks.pipeline.suspicion import compared, not_compared
+from perftasks.warehouse import attempts, evidence
+from perftasks.warehouse.attempts import Attempt
+from perftasks.warehouse.comparisons import Comparison
+from perftasks.warehouse.evidence import AGAIN, BUILDS, MENDED, PROVED, Evidence
+from perftasks.warehouse.series import Series
+
+
+@dataclass(frozen=True)
+class _Question:
+    attempt: Attempt
+    good: Attempt
+    hinted: list[tuple[Series, Upgrade]]
+
+
+def poke(site: Site, waiting: Sequence[Attempt]) -> bool:
+    """Returns whether all have been compared."""
+    with site.warehouse.read() as db:
+        questions = [q for attempt in waiting for q in _questions(site, db, attempt)]
+    busy = set()
+    for question in questions:
+        if question.attempt.host not in busy and not _answer(site, question):
+            busy.add(question.attempt.host)
+    return not busy
+
+
+def _questions(site: Site, db: sa.Connection, attempt: Attempt) -> Iterator[_Question]:
+    if not (builds := builds_for(site, db, attempt)):
+        return
+    by_good = defaultdict(list)
+    for finding in not_compared(site, db, attempt):
+        if upgrade := upgrade_in(finding, attempt.id, builds):
+            by_good[upgrade.good_attempt_id].append((finding.series, upgrade))
+    for good_id, hinted in sorted(by_good.items()):
+        if (good := attempts.get(db, good_id)) and builds(good_id):
+            yield _Question(attempt, good, hinted)
+
+
+def _answer(site: Site, question: _Question) -> bool:
+    attempt = question.attempt
+    sizes = {str(series.key): [one.bar, 2 * one.bar] for series, one in question.hinted}
+    if not (comparison := compared(site, attempt, question.good, attempt, sizes)).is_over:
+        return False
+    with site.warehouse.write() as db:
+        for series, upgrade in question.hinted:
+            found = list(_evidence(db, attempt, comparison, series, upgrade))
+            site.say(f"{attempt.label}: {series.case} {series.metric}: {found[0].text}")
+            for one in found:
+                evidence.add(db, one)
+    return True
+
+
+def _evidence(
+    db: sa.Connection, attempt: Attempt, comparison: Comparison, series: Series, upgrade: Upgrade
+) -> Iterator[Evidence]:
+    """As after a closer look, the detector reads three points in place of a night that is sure."""
+    row = comparison.row_of(series.key)
+    verdict, text = words.compared(comparison, series)
+    yield Evidence(series.id, attempt.id, BUILDS, attempt.night, verdict, text)
+    if verdict != ("cleared" if upgrade.mends else "code"):
+        return
+    values = [upgrade.level * row["ratio"]] * 3
+    if upgrade.mends:
+        yield Evidence(series.id, attempt.id, AGAIN, attempt.night, MENDED, text, values)
+    elif first := attempts.get(db, upgrade.first_attempt_id):
+        why = "The nights alone are too few or too noisy to show it. Its size is the comparison's."
+        margin = math.log(row["high"] / row["low"]) / 2
+        yield Evidence(series.id, first.id, AGAIN, first.night, PROVED, why, values, margin)

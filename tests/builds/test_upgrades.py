@@ -1,0 +1,65 @@
+"""A new build on a series whose nights are too few and too noisy to show a change."""
+
+import pytest
+
+from perftasks.alerts.chart import chart_of
+from perftasks.alerts.wording import lines
+from perftasks.warehouse import alerts, comparisons
+from tests.rig.project import night
+
+pytestmark = pytest.mark.slow
+NOISY = [1.0, 1.25, 0.8, 1.2, 0.85]
+
+
+@pytest.fixture(autouse=True)
+def noisy_nights(lab):
+    lab.publish("ptcore", "1.0")
+    lab.track("ptcore")
+    lab.good_nights(NOISY)
+
+
+@pytest.mark.parametrize("mend", ["a new version", "the old version"])
+def test_it_is_mailed_on_its_first_night_bisected_and_closed_by_its_mend(project, lab, mend):
+    lab.publish("ptcore", "1.1", cost=1.3)
+    project.finish(project.run(5))  # twice, as after a clear
+    (alert,) = project.read(alerts.listed)
+    ((_, change),) = alert.changes
+    assert (alert.night, change.blame) == (night(5), "code")
+    assert change.low < change.size == pytest.approx(0.3, abs=0.02)
+    assert project.read(chart_of, lines(alert)[0]).has_rings
+    project.run(6)
+    assert "The cause is ptcore 1.1" in lab.bisect().answer["text"]
+    assert (len(project.mails), len(project.read(comparisons.listed))) == (1, 1)
+
+    if mend == "a new version":
+        lab.publish("ptcore", "1.2")
+    else:
+        lab.withdraw("ptcore", "1.1")
+    lab.load(1.17)  # by its values alone, this night is still bad
+    project.run(7)
+    assert [alert.state for alert in project.read(alerts.listed)] == ["recovered"]
+
+
+def test_a_first_night_that_looked_normal_is_made_up_for(project, lab):
+    lab.publish("ptcore", "1.1", cost=1.3)
+    for number, load in [(5, 0.78), (6, 1)]:
+        assert not project.read(comparisons.listed)
+        lab.load(load)
+        project.run(number)
+    assert [(a.night, a.state) for a in project.read(alerts.listed)] == [(night(5), "open")]
+
+
+def test_a_harmless_build_on_a_slow_night_is_compared_once_and_never_mailed(project, lab):
+    lab.publish("ptcore", "1.1")
+    lab.load(1.2)
+    project.run(5)
+    project.run(6)
+    assert (len(project.read(comparisons.listed)), project.mails) == (1, [])
+
+
+@pytest.mark.parametrize("keys", [{"min_change": "60%"}, {"confirm": False}], ids=str)
+def test_a_suites_settings_hold(project, lab, keys):
+    project.configure(**project.config | {"suites": {"mine": lab.suite("ptcore", **keys)}})
+    lab.publish("ptcore", "1.1", cost=1.2)
+    project.run(5)
+    assert (project.read(comparisons.listed), project.mails) == ([], [])
