@@ -63,3 +63,15 @@ def test_a_suites_settings_hold(project, lab, keys):
     lab.publish("ptcore", "1.1", cost=1.2)
     project.run(5)
     assert (project.read(comparisons.listed), project.mails) == ([], [])
+
+
+def test_a_mend_that_a_slow_host_hides_closes_the_alert_with_the_host(project, lab):
+    lab.publish("ptcore", "1.1", cost=1.3)
+    project.run(5)
+    lab.publish("ptcore", "1.2")
+    states = []
+    for number, load in [(6, 1.3), (7, 1)]:
+        lab.load(load)
+        project.run(number)
+        states += [alert.state for alert in project.read(alerts.listed)]
+    assert states == ["open", "recovered"]

@@ -10,7 +10,14 @@ from perftasks.pipeline.bisect import after_night
 from perftasks.warehouse import alerts, bisections, comparisons
 from tests.rig.programs import wait_for
 from tests.rig.wheels import Lab
-from tests.speed.alerts import PROGRAM, SUITE, describe_noise, is_open, nights_until
+from tests.speed.alerts import (
+    PROGRAM,
+    SUITE,
+    against_the_code,
+    describe_noise,
+    is_open,
+    nights_until,
+)
 from tests.speed.report import figure, finish, scratch_project
 
 GOOD_NIGHTS = 6
@@ -36,8 +43,9 @@ def trial(project):
         lab.publish("ptalpha", f"1.{minor}")
         run_night()
     harmless = len(project.read(comparisons.listed))
-    what = f"mails in {GOOD_NIGHTS} nights of harmless upgrades"
-    figure(what, len(project.mails), 0, detail=f"{harmless} were compared")
+    what = f"alerts against the code in {GOOD_NIGHTS} nights of harmless upgrades"
+    detail = f"{harmless} comparisons, {len(project.mails)} mails"
+    figure(what, against_the_code(project), 0, detail=detail)
     describe_noise(project)
 
     lab.publish("ptalpha", "2.0")
@@ -58,6 +66,8 @@ def trial(project):
     lab.publish("ptcore", "1.16")
     closed = nights_until(lambda: not is_open(project), run_night)
     figure("nights for its mend to close the alert", closed, 3)
+    first = project.values[0]
+    print("     each night over the first:", *(f"{value / first:.2f}" for value in project.values))
 
 
 if __name__ == "__main__":
