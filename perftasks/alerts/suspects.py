@@ -96,9 +96,11 @@ def suspect_in(finding: Finding, attempt_id: int, canaries: Canaries | None) -> 
     return None
 
 
-def upgraded(finding: Finding, attempt_id: int, builds: Builds | None) -> Suspect | None:
+def upgraded(
+    finding: Finding, attempt_id: int, builds: Builds | None, canaries: Canaries | None
+) -> Suspect | None:
     """For a point that is no suspect by its values alone."""
-    if not builds or not (upgrade := upgrade_in(finding, attempt_id, builds)):
+    if not (builds and canaries and (upgrade := upgrade_in(finding, attempt_id, builds, canaries))):
         return None
     last = finding.history.points[-1]
     levels = (upgrade.level, last.value, upgrade.good_attempt_id)

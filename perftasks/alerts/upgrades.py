@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 
-from perftasks.alerts.blame import badness
-from perftasks.alerts.closer_look import FAINT, MOST_NIGHTS, WORTH_A_MEND
+from perftasks.alerts.blame import badness, is_timed
+from perftasks.alerts.closer_look import FAINT, MOST_NIGHTS, WORTH_A_MEND, Canaries
 from perftasks.alerts.findings import Finding
 from perftasks.detect.watch import LEAST_BASELINE
 from perftasks.warehouse.evidence import AGAIN, BUILDS
+from perftasks.warehouse.points import Point
 
 # By attempt: text that is the same for the same software, or None if its host had no build.
 Builds = Callable[[int], str | None]
 
 # The least change that is raised in this way. A series that can see it by itself is left to do so.
 LEAST = 0.1
+# A host whose canary moves by this much may hide what a build does, by up to so many times as much.
+HOST_MOVES, HIDES = 0.1, 2
+CANARY_POINTS = 9  # of the nights before
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,10 @@ class Upgrade:
     mends: bool
 
 
-def upgrade_in(finding: Finding, attempt_id: int, builds: Builds) -> Upgrade | None:
-    """None unless the build changed within the last few nights, and their values hint at it."""
+def upgrade_in(
+    finding: Finding, attempt_id: int, builds: Builds, canaries: Canaries
+) -> Upgrade | None:
+    """None unless the build changed lately, and the values hint at it or the host may hide it."""
     points, verdict = finding.history.points, finding.verdict
     if finding.muted or finding.new or not points or points[-1].attempt_id != attempt_id:
         return None
@@ -49,10 +55,15 @@ def upgrade_in(finding: Finding, attempt_id: int, builds: Builds) -> Upgrade | N
     def shift_from(level: float) -> float:
         return sign * math.log(lately / level) if min(lately, level) > 0 else math.nan
 
+    def hidden_since(then: Sequence[Point]) -> float:
+        lag = _lag(then, points[since:], canaries) if is_timed(finding.series.unit) else 0
+        return HIDES * lag if abs(lag) > HOST_MOVES else 0
+
     for stored, state, seen in finding.known:
         if state == "open" and stored.blame == "code" and seen and seen.seen < since:
             size = badness(stored.before, stored.after)
-            if shift_from(stored.before) < WORTH_A_MEND * size < math.inf:
+            slower = max(0, hidden_since(points[: seen.start]))
+            if shift_from(stored.before) - slower < WORTH_A_MEND * size < math.inf:
                 return Upgrade(stored.good_attempt_id, first, stored.before, size / 3, mends=True)
 
     before = [points[index] for index in verdict.baseline if index < since]
@@ -60,9 +71,19 @@ def upgrade_in(finding: Finding, attempt_id: int, builds: Builds) -> Upgrade | N
         return None
     level = median(point.value for point in before)
     bar = sign * math.log(max(1 + sign * max(LEAST, finding.min_change), 1e-9))
-    if shift_from(level) > max(FAINT, bar / 2):
+    if shift_from(level) - min(0, hidden_since(before)) > max(FAINT, bar / 2):
         return Upgrade(points[since - 1].attempt_id, first, level, bar, mends=False)
     return None
+
+
+def _lag(then: Sequence[Point], now: Sequence[Point], canaries: Canaries) -> float:
+    """How much slower the canary has become, as the logarithm of a ratio."""
+    levels = []
+    for points in (then[-CANARY_POINTS:], now):
+        if not (timed := [found for point in points if (found := canaries(point.attempt_id))]):
+            return 0
+        levels.append(median(fmean(map(math.log, canary.values())) for canary in timed))
+    return levels[1] - levels[0]
 
 
 def _first_with_tonights_build(finding: Finding, builds: Builds) -> int | None:

@@ -48,7 +48,7 @@ def sift(site: Site, db: sa.Connection, attempt_id: int) -> list[Suspect]:
     def cleared(found: Iterable[Finding]) -> Iterator[Finding]:
         for finding in found:
             suspect = suspect_in(finding, attempt_id, canaries)
-            if suspect := suspect or upgraded(finding, attempt_id, builds):
+            if suspect := suspect or upgraded(finding, attempt_id, builds, canaries):
                 suspects.append(suspect)
             else:
                 yield finding

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import sqlalchemy as sa
 
@@ -42,9 +43,9 @@ def poke(site: Site, waiting: Sequence[Attempt]) -> bool:
 def _questions(site: Site, db: sa.Connection, attempt: Attempt) -> Iterator[_Question]:
     if not (builds := builds_for(site, db, attempt)):
         return
-    by_good = defaultdict(list)
+    by_good, canaries = defaultdict(list), cache(partial(attempts.canary, db))
     for finding in not_compared(site, db, attempt):
-        if upgrade := upgrade_in(finding, attempt.id, builds):
+        if upgrade := upgrade_in(finding, attempt.id, builds, canaries):
             by_good[upgrade.good_attempt_id].append((finding.series, upgrade))
     for good_id, hinted in sorted(by_good.items()):
         if (good := attempts.get(db, good_id)) and builds(good_id):

@@ -4,7 +4,7 @@ import pytest
 
 from perftasks.alerts.chart import chart_of
 from perftasks.alerts.wording import lines
-from perftasks.warehouse import alerts, comparisons
+from perftasks.warehouse import alerts, attempts, comparisons
 from tests.rig.project import night
 
 pytestmark = pytest.mark.slow
@@ -65,7 +65,7 @@ def test_a_suites_settings_hold(project, lab, keys):
     assert (project.read(comparisons.listed), project.mails) == ([], [])
 
 
-def test_a_mend_that_a_slow_host_hides_closes_the_alert_with_the_host(project, lab):
+def test_a_mend_that_is_hidden_from_the_canary_too_waits_for_the_host(project, lab):
     lab.publish("ptcore", "1.1", cost=1.3)
     project.run(5)
     lab.publish("ptcore", "1.2")
@@ -75,3 +75,24 @@ def test_a_mend_that_a_slow_host_hides_closes_the_alert_with_the_host(project, l
         project.run(number)
         states += [alert.state for alert in project.read(alerts.listed)]
     assert states == ["open", "recovered"]
+
+
+def run_on_a_host_that_takes(project, lab, factor, number):
+    """The canary sees half of it."""
+    lab.load(factor)
+    project.measure(run := project.plan(number))
+    with project.site.warehouse.write() as db:
+        for attempt in attempts.recent(db, None):
+            seconds = factor**0.5 if attempt.run_id == run.id else 1
+            attempts.update(db, attempt, canary=attempt.canary or {"cpu": seconds})
+    project.finish(run)
+    return [(one.state, one.changes[0][1].blame) for one in project.read(alerts.listed)]
+
+
+def test_a_host_that_moves_the_other_way_hides_neither_a_change_nor_its_mend(project, lab):
+    lab.publish("ptcore", "1.1", cost=1.3)
+    assert run_on_a_host_that_takes(project, lab, 0.6, 5) == [("open", "code")]
+    for number in (6, 7, 8, 9):
+        assert run_on_a_host_that_takes(project, lab, 0.6, number) == [("open", "code")]
+    lab.publish("ptcore", "1.2")
+    assert run_on_a_host_that_takes(project, lab, 1.4, 10) == [("recovered", "code")]

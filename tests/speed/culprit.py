@@ -15,7 +15,6 @@ from tests.speed.alerts import (
     SUITE,
     against_the_code,
     describe_noise,
-    is_open,
     nights_until,
 )
 from tests.speed.report import figure, finish, scratch_project
@@ -23,6 +22,11 @@ from tests.speed.report import figure, finish, scratch_project
 GOOD_NIGHTS = 6
 FIRST_BAD, BROKEN = 11, 8
 LOOP = PROGRAM.replace('int(open("work").read())', 'int(100_000 * __import__("ptcore").COST)')
+
+
+def open_against_the_code(project):
+    found = project.read(alerts.listed, only_open=True)
+    return [one for one in found if any(change.blame != "host" for _, change in one.changes)]
 
 
 def trial(project):
@@ -53,25 +57,26 @@ def trial(project):
     for minor in range(1, 16):
         broken = "raise ImportError" * (minor == BROKEN)
         lab.publish("ptcore", f"1.{minor}", 1.3 if minor >= FIRST_BAD else 1, broken)
-    figure("nights to mail 30% more work", nights_until(lambda: is_open(project), run_night), 2)
-    if not is_open(project):
+    raised = nights_until(lambda: open_against_the_code(project), run_night)
+    figure("nights to mail 30% more work", raised, 2)
+    if not open_against_the_code(project):
         return
     wait_for(lambda: after_night(project.site, runs[-1].id), "the bisection", 1800, 2)
-    found = project.read(bisections.of_alert, project.read(alerts.listed)[-1].id)
+    found = project.read(bisections.of_alert, open_against_the_code(project)[0].id)
     answer = (found and found.answer) or {"packages": [], "text": "It was not bisected."}
     named = [(one["name"], one["good"], one["bad"]) for one in answer["packages"]]
     right = named == [("ptcore", f"1.{FIRST_BAD - 1}", f"1.{FIRST_BAD}")]
     figure("the version is named", right, 1, 1, answer["text"])
     figure("comparisons", len(project.read(comparisons.listed)) - harmless, 8)
     lab.publish("ptcore", "1.16")
-    closed = nights_until(lambda: not is_open(project), run_night)
+    closed = nights_until(lambda: not open_against_the_code(project), run_night)
     figure("nights for its mend to close the alert", closed, 3)
-    first = project.values[0]
-    print("     each night over the first:", *(f"{value / first:.2f}" for value in project.values))
 
 
 if __name__ == "__main__":
     for _ in range(int(sys.argv[1]) if sys.argv[1:] else 1):
         with scratch_project() as project:
             trial(project)
+            print("     nights:", *(f"{one / project.values[0]:.2f}" for one in project.values))
+            print("     mails:", *(mail["Subject"] for mail in project.mails), sep="\n       ")
     finish()
