@@ -17,8 +17,9 @@ from perftasks.warehouse.points import Point
 # By attempt: text that is the same for the same software, or None if its host had no build.
 Builds = Callable[[int], str | None]
 
-# The least change that is raised in this way. A series that can see it by itself is left to do so.
-LEAST = 0.1
+# The least change that is raised in this way. A series that can see it by itself is left to do so,
+# once it has so many points at its level.
+LEAST, SETTLED = 0.1, 5
 # A host whose canary moves by this much may hide what a build does, by up to so many times as much.
 HOST_MOVES, HIDES = 0.1, 2
 CANARY_POINTS = 9  # of the nights before
@@ -67,8 +68,13 @@ def upgrade_in(
                 return Upgrade(stored.good_attempt_id, first, stored.before, size / 3, mends=True)
 
     before = [points[index] for index in verdict.baseline if index < since]
-    if len(before) < LEAST_BASELINE or (verdict.smallest_change or 0) <= LEAST:
+    if len(before) >= SETTLED and (verdict.smallest_change or 0) <= LEAST:
         return None
+    if len(before) < LEAST_BASELINE:
+        # Just after an improvement, the detector may take a step back for a part of it.
+        before = points[:since][-LEAST_BASELINE:]
+        if since < LEAST_BASELINE or any(c.seen >= since for c in verdict.regressions):
+            return None
     level = median(point.value for point in before)
     bar = sign * math.log(max(1 + sign * max(LEAST, finding.min_change), 1e-9))
     if shift_from(level) - min(0, hidden_since(before)) > max(FAINT, bar / 2):

@@ -49,8 +49,10 @@ def walk(watch: Watch, least: Least, proofs: Proofs) -> Walk:
         if regressions:
             earliest = max(earliest, regressions[-1][0].start + 1)
         end, step = recovery.seen if recovery else len(x), None
+        # A proved step back may be among the very points that showed an improvement.
+        after = max(earliest, begin - HOLD if last and last.new < last.old else begin)
         for span in proofs.worse:
-            fits = span.start >= max(begin, earliest) and tonight < span.stop <= end
+            fits = span.start >= after and tonight < span.stop <= end
             if fits and (step := proved(x, span, least, baseline)):
                 end = span.stop
                 break
@@ -59,7 +61,7 @@ def walk(watch: Watch, least: Least, proofs: Proofs) -> Walk:
                 step = found
                 break
 
-        if step and not (last and _ends_a_dip(step, last)):
+        if step and (_is_proved(step, proofs) or not (last and _ends_a_dip(step, last))):
             noise = min(watch.noises[step.seen + 1], GROWTH * watch.noises[step.start])
             if step.new < step.old:
                 improvements.append(step)
@@ -88,6 +90,10 @@ def walk(watch: Watch, least: Least, proofs: Proofs) -> Walk:
         cuts.append(begin)
 
 
+def _is_proved(step: Step, proofs: Proofs) -> bool:
+    return any(span.start <= step.seen and step.start < span.stop for span in proofs.worse)
+
+
 def _ends_a_dip(step: Step, last: Step) -> bool:
     if last.new > last.old or step.new < step.old:
         return False
@@ -100,7 +106,7 @@ def _recovery(
 ) -> Recovery | None:
     """The first spell at the old level that is proved, or as long as the one that showed it."""
     spell, end, back = min(step.seen + 1 - step.start, LONGEST), len(x), None
-    if any(span.start <= step.seen and step.start < span.stop for span in proofs.worse):
+    if _is_proved(step, proofs):
         spell = LONGEST  # single nights could not show it, so a few cannot undo it
     for span in proofs.back:
         if span.start > step.seen and median(x[span.start : span.stop]) < (step.old + step.new) / 2:

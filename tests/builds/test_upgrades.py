@@ -11,11 +11,16 @@ pytestmark = pytest.mark.slow
 NOISY = [1.0, 1.25, 0.8, 1.2, 0.85]
 
 
+@pytest.fixture
+def values():
+    return NOISY
+
+
 @pytest.fixture(autouse=True)
-def noisy_nights(lab):
+def good_nights(lab, values):
     lab.publish("ptcore", "1.0")
     lab.track("ptcore")
-    lab.good_nights(NOISY)
+    lab.good_nights(values)
 
 
 @pytest.mark.parametrize("mend", ["a new version", "the old version"])
@@ -96,3 +101,14 @@ def test_a_host_that_moves_the_other_way_hides_neither_a_change_nor_its_mend(pro
         assert run_on_a_host_that_takes(project, lab, 0.6, number) == [("open", "code")]
     lab.publish("ptcore", "1.2")
     assert run_on_a_host_that_takes(project, lab, 1.4, 10) == [("recovered", "code")]
+
+
+@pytest.mark.parametrize("values", [[1, 0.99, 0.98, 0.99, *[0.56] * n] for n in (2, 3)], ids=len)
+def test_a_step_back_just_after_the_host_sped_up_is_raised(project, lab, values):
+    lab.publish("ptcore", "1.1", cost=1.3)
+    lab.load(0.56)
+    for number in (len(values), len(values) + 1):
+        project.run(number)
+        ((_, change),) = project.read(alerts.listed, only_open=True)[0].changes
+        assert (change.night, change.blame) == (night(len(values)), "code")
+        assert change.size == pytest.approx(0.3, abs=0.03)
