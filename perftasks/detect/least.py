@@ -13,7 +13,7 @@ YOUNG_SPREADS = 1.5
 UNKNOWN_SPREAD = 0.1
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Least:
     scale: Scale
     spreads: Sequence[float | None]

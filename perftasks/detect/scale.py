@@ -10,24 +10,28 @@ class Scale:
     """A series' `badness`, with the conversions between it and relative changes."""
 
     def __init__(self, values: list[float], higher_is_better: bool) -> None:
-        lowest = min(values)
-        # Ratios mean nothing across zero, so such a series is measured against its usual size.
-        self._linear = lowest < 0 < max(values)
-        self._sign = sign = -1.0 if higher_is_better else 1.0
-        self._units = sizes = values
-        if lowest <= 0:
-            others = [abs(value) for value in values if value] or [1.0]
-            if self._linear:
-                usual = median(others)
-                self._units = [usual] * len(values)
-                self.badness = [sign * value / usual for value in values]
-                return
-            self._sign = sign = -sign if lowest < 0 else sign
-            smallest = min(others)
-            self._units = [abs(value) or smallest for value in values]
-            sizes = [abs(value) or ZERO * smallest or smallest for value in values]
-        factor = sign * math.log(2)  # log2 takes half the time of log
-        self.badness = [factor * power for power in map(math.log2, sizes)]
+        self._sign = -1.0 if higher_is_better else 1.0
+        self._linear, self._units = False, values
+        try:
+            self.badness = self._logs(values)
+        except ValueError:
+            self.badness = self._not_all_positive(values)
+
+    def _logs(self, sizes: list[float]) -> list[float]:
+        factor, log2 = self._sign * math.log(2), math.log2  # which takes half the time of log
+        return [factor * log2(size) for size in sizes]
+
+    def _not_all_positive(self, values: list[float]) -> list[float]:
+        others, lowest = [abs(value) for value in values if value] or [1.0], min(values)
+        if lowest < 0 < max(values):
+            # Ratios mean nothing across zero, so such a series is measured against its usual size.
+            usual = median(others)
+            self._linear, self._units = True, [usual] * len(values)
+            return [self._sign * value / usual for value in values]
+        self._sign *= -1 if lowest < 0 else 1
+        smallest = min(others)
+        self._units = [abs(value) or smallest for value in values]
+        return self._logs([abs(value) or ZERO * smallest or smallest for value in values])
 
     def spread(self, night: int, deviation: float) -> float:
         """A standard deviation in the values' unit, as a distance."""

@@ -16,7 +16,7 @@ REACH = 0.7  # a night this part of the way to the new level belongs to it
 LUCK = 1e-4  # a stay in a second mode that is likelier than this is no change
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Step:
     """A change of level, as it looked on the night when it was first seen."""
 
@@ -27,7 +27,7 @@ class Step:
     baseline: list[int]  # the nights that it was judged against
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Baseline:
     """The nights at the present level: those `kept` from an earlier spell, and all from `first`."""
 
@@ -38,7 +38,8 @@ class Baseline:
         return len(self.kept) + end - self.first
 
     def nights(self, end: int) -> list[int]:
-        return [*self.kept, *range(max(self.first, end - MEMORY), end)][-MEMORY:]
+        lately = list(range(max(self.first, end - MEMORY), end))
+        return [*self.kept, *lately][-MEMORY:] if self.kept else lately
 
 
 def examine(
@@ -69,7 +70,7 @@ def examine(
     earliest = max(earliest, since - LOOK_BACK)
     start = earliest + _split(x[earliest : night + 1], level, reached)
     nights = baseline.nights(start)
-    before, after = [x[i] for i in nights], x[start : night + 1]
+    before, after = picked(x, nights), x[start : night + 1]
     old, new = median(before), median(after)
     if sign * (new - old) <= smallest or _is_a_mode(before, after, old, new):
         return None
@@ -79,8 +80,15 @@ def examine(
 def proved(x: list[float], span: range, least: Least, baseline: Baseline) -> Step | None:
     """The step that measuring again has proved, unless the baseline has changed under it."""
     nights = baseline.nights(span.start)
-    old, new = median([x[night] for night in nights]), median(x[span.start : span.stop])
+    old, new = median(picked(x, nights)), median(x[span.start : span.stop])
     return Step(span.start, span[-1], old, new, nights) if new - old > least.wanted else None
+
+
+def picked(values: list[float], nights: list[int]) -> list[float]:
+    """Those of these nights, which are in order, and mostly in a row."""
+    if nights and nights[-1] - nights[0] == len(nights) - 1:
+        return values[nights[0] : nights[-1] + 1]
+    return [values[night] for night in nights]
 
 
 def _clear_bar(noise: float, count: int) -> float:
@@ -93,7 +101,8 @@ def _split(x: list[float], old: float, new: float) -> int:
     cut, best, total = len(x) - HOLD, 0.0, 0.0
     for night in reversed(range(cut)):
         # A good night outvotes a bad one, so that a spike just before the step is not its start.
-        total += min(max((x[night] - old) / (new - old), 0.0), 1.0) - 0.6
+        part = (x[night] - old) / (new - old)
+        total += (0.0 if part < 0.0 else 1.0 if part > 1.0 else part) - 0.6
         if total > best:
             cut, best = night, total
     return cut

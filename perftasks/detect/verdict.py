@@ -8,7 +8,7 @@ from statistics import median
 
 from perftasks.detect.least import Least
 from perftasks.detect.scale import Scale
-from perftasks.detect.step import Step
+from perftasks.detect.step import Step, picked
 from perftasks.detect.walk import Proofs, walk
 from perftasks.detect.watch import ALLOWANCE, LEAST_BASELINE, Watch
 
@@ -95,7 +95,7 @@ def judge(
 
     def change(step: Step, recovered: int | None = None) -> Change:
         end = next((cut for cut in path.cuts if cut > step.start), len(points))
-        before = median([points[night] for night in step.baseline])
+        before = median(picked(points, step.baseline))
         after, as_seen = (
             median(points[step.start : end]),
             median(points[step.start : step.seen + 1]),
@@ -114,7 +114,7 @@ def judge(
     return Verdict(
         tuple([change(*regression) for regression in path.regressions]),
         tuple(map(change, path.improvements)),
-        level=median([points[night] for night in path.baseline[:-1]]),
+        level=median(picked(points, path.baseline[:-1])),
         suspect=_is_suspect(watch, least, len(path.baseline)),
         smallest_change=scale.change(max(smallest, least.after(len(points)))),
         baseline=placed(path.baseline),
@@ -133,7 +133,7 @@ def regression_starts(values: Sequence[float], higher_is_better: bool) -> list[i
 
 def _without_gaps(values: Sequence[float]) -> tuple[list[float], Sequence[int]]:
     """With the index that each had."""
-    points = list(map(float, values))
+    points = values if isinstance(values, list) else list(map(float, values))
     if math.isfinite(sum(points)):
         return points, range(len(points))
     places = [place for place, point in enumerate(points) if math.isfinite(point)]

@@ -26,7 +26,7 @@ class Recovery(NamedTuple):
     of: Step
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Walk:
     regressions: list[tuple[Step, int | None]]  # each with the night when it was undone
     improvements: list[Step]

@@ -1,7 +1,8 @@
 """Learn a series' level and noise night by night, and point out where it may have changed."""
 
 from collections.abc import Iterator
-from itertools import chain, repeat
+from functools import cache
+from itertools import chain, islice, repeat
 from statistics import median
 
 MEMORY = 60  # nights, for the level and for the noise
@@ -21,6 +22,9 @@ CLIP = 8.0
 ALLOWANCE = [WANDER + DOUBT / max(count, 1) ** 0.5 for count in range(MEMORY + 1)]
 """How far a night may stray for free, by the number of nights that the level rests on."""
 _WEIGHT = [1 / min(count + 1, MEMORY) for count in range(MEMORY + 1)]
+
+Terms = tuple[float, float, float]
+"""A night's allowance, and its weights in the level and in the noise."""
 
 Hint = tuple[int, int, float, bool]
 """A night, the night since which the sum has grown, 1 for worse or -1 for better, and whether the
@@ -46,16 +50,23 @@ class Watch:
         refit = next(refits, end)
         total, sign, since, far = 0.0, 1.0, begin, 0.0
         worth_a_look = 0.99 * HOLD * MOST
-        for night, allowance, level_weight, noise_weight in zip(
-            range(begin, end),
-            _onward(ALLOWANCE, count),
-            _onward(_WEIGHT, count),
-            _onward(_WEIGHT, begin - 1),
-            strict=False,
-        ):
+        night = begin
+        for allowance, level_weight, noise_weight in _terms(count, begin, end):
             off = x[night] - level
             size = off if off > 0.0 else -off
-            if size > CLIP * noise:
+            if total <= 0.0 and size <= allowance * noise and night < refit:
+                # All that the rest comes to on a calm night, as most are.
+                level += off * level_weight
+                noise += (size - noise) * noise_weight
+                if noise < FLOOR:
+                    noise = FLOOR
+                night += 1
+                levels[night] = level
+                noises[night] = noise
+                continue
+
+            is_far = size > FAR * noise
+            if is_far and size > CLIP * noise:
                 level += (CLIP if off > 0.0 else -CLIP) * noise * level_weight
                 noise += (CLIP - 1.0) * noise * noise_weight
             else:
@@ -67,9 +78,10 @@ class Watch:
             if total > 0.0:
                 gain = sign * off / noise - allowance
                 # Among few nights a step soon passes for level and noise, and would hide itself.
-                is_far = sign * x[night] > far and night - since < FRESH
-                total += MOST if gain > MOST or is_far else gain
-            if total <= 0.0 and (size > allowance * noise or size > FAR * noises[night]):
+                if gain > MOST or (sign * x[night] > far and night - since < FRESH):
+                    gain = MOST
+                total += gain
+            if total <= 0.0 and (size > allowance * noise or is_far):
                 sign, since = 1.0 if off > 0.0 else -1.0, night
                 far = sign * levels[night] + FAR * noises[night]
                 gain = size / noise - allowance
@@ -78,10 +90,11 @@ class Watch:
             if night >= refit and total <= MOST:
                 level, noise = _fit(x[: night + 1])
                 refit = next(refits, end)
-            levels[night + 1] = level
-            noises[night + 1] = noise
+            night += 1
+            levels[night] = level
+            noises[night] = noise
             if total > worth_a_look:
-                yield night, since, sign, total > ENOUGH
+                yield night - 1, since, sign, total > ENOUGH
                 total = min(total, ENOUGH)
 
     def settle(self, first: int, last: int, level: float, noise: float) -> None:
@@ -90,8 +103,18 @@ class Watch:
         self.noises[first : last + 1] = [noise] * (last + 1 - first)
 
 
-def _onward(table: list[float], first: int) -> Iterator[float]:
-    return chain(table[first:], repeat(table[-1]))
+def _terms(count: int, begin: int, end: int) -> Iterator[Terms]:
+    learning = _learning(min(count, MEMORY), min(begin - 1, MEMORY))
+    return islice(chain(learning, repeat(learning[-1])), max(0, end - begin))
+
+
+@cache
+def _learning(for_level: int, for_noise: int) -> list[Terms]:
+    """From a level and a noise that rest on so many nights, until both rest on `MEMORY`."""
+    counts = [
+        (min(for_level + more, MEMORY), min(for_noise + more, MEMORY)) for more in range(MEMORY + 1)
+    ]
+    return [(ALLOWANCE[level], _WEIGHT[level], _WEIGHT[noise]) for level, noise in counts]
 
 
 def _fit(nights: list[float]) -> tuple[float, float]:
@@ -99,5 +122,5 @@ def _fit(nights: list[float]) -> tuple[float, float]:
     level = median(nights)
     sizes = [abs(night - level) for night in nights]
     clip = CLIP * max(median(sizes), FLOOR)
-    total = sum([size if size < clip else clip for size in sizes])
+    total = sum(sizes if max(sizes) < clip else [min(size, clip) for size in sizes])
     return level, max(total / (len(nights) - 1), FLOOR)

@@ -4,7 +4,7 @@ import gzip
 import itertools
 import json
 import runpy
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from statistics import median
 from types import SimpleNamespace
@@ -71,6 +71,7 @@ class Histories:
         table = [wander + doubt / max(n, 1) ** 0.5 for n in range(watch.MEMORY + 1)]
         with (
             patch.multiple(watch, ALLOWANCE=table, ENOUGH=enough),
+            patch.object(watch, "_learning", cache(watch._learning.__wrapped__)),
             patch.object(step, "ALLOWANCE", table),
             patch.object(verdict, "ALLOWANCE", table),
         ):
