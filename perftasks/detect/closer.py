@@ -41,11 +41,14 @@ class Usual:
     part: str | None = None
     canary: float = 0.0
     slope: float = 0.0
+    # How much of a slow canary's lag the host may be to blame for: all, unless the series has
+    # always moved less than the canary.
+    excuse: float = 1.0
 
     def shifts(self, timings: Sequence[Timing]) -> list[float]:
-        """How much worse than usual each is. A host that is slow is allowed for in full."""
+        """How much worse than usual each is. A host that is slow gets the benefit of the doubt."""
         lags = _lags(timings, self.part, self.canary)
-        slope = max(self.slope, 1.0) if sum(lags) > 0 else self.slope
+        slope = max(self.slope, self.excuse) if sum(lags) > 0 else self.slope
         return [x - self.mean - slope * lag for (x, _), lag in zip(timings, lags, strict=True)]
 
 
@@ -124,14 +127,15 @@ def _fit(values: list[float], nights: Sequence[Timing], part: str | None) -> Usu
     mean = fmean(values)
     canary = fmean([math.log(one[part]) for _, one in nights if one and part] or [0])
     pairs = [(x - mean, lag) for x, lag in zip(values, _lags(nights, part, canary), strict=True)]
-    slope = 0.0
+    own, hosts = sum(x * x for x, _ in pairs), sum(lag * lag for _, lag in pairs)
+    slope, excuse = 0.0, math.sqrt(own / hosts) if own < hosts else 1.0
     if (joint := sum(x * lag for x, lag in pairs)) > 0:
         # Less what chance alone would give, so that a series that ignores the host is left alone.
-        chance = sum(x * x for x, _ in pairs) / len(pairs) / joint
-        slope = min(max(0.0, joint / sum(lag * lag for _, lag in pairs) - chance), STEEPEST)
+        chance = own / len(pairs) / joint
+        slope = min(max(0.0, joint / hosts - chance), STEEPEST)
     rest, count = [x - slope * lag for x, lag in pairs], len(pairs)
     deviation = math.sqrt(sum(x * x for x in rest) / (count - 2))
-    return Usual(mean, deviation, count, sorted(rest)[-2], part, canary, slope)
+    return Usual(mean, deviation, count, sorted(rest)[-2], part, canary, slope, excuse)
 
 
 def _lags(timings: Sequence[Timing], part: str | None, usual: float) -> list[float]:
