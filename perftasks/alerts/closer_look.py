@@ -97,7 +97,7 @@ class Look:
             PROVED: "still worse" if not self.earlier else "worse again",
             LIKELY: "probably worse",
             MENDED: "back to normal",
-            "blip": "normal",
+            "blip": "no worse than before",
             "unclear": "not back to normal" if bad else "undecided",
         }
         allowing = ", allowing for the host's speed" if self.usual.part else ""
@@ -116,7 +116,7 @@ class Look:
                 text += f" Over {nights} nights it is {Shift(series, self.level, level).size}."
             return Conclusion(verdict, text, [level] * 3, 2 * error)
         if verdict == LIKELY:
-            text += " One night cannot prove that."
+            text += " That is not yet proof."
         if verdict == "blip" and alarming is not None:
             return Conclusion(verdict, text, [pooled, alarming, pooled])
         # Most faint suspects are blips. Without their own values, the series would seem calmer.

@@ -51,8 +51,12 @@ class Hearing:
             return Conclusion("skipped", why, [])
         if suspect.look:
             alarming = None if suspect.faint else suspect.value
-            return suspect.look.conclude(self.series, self._timings, self._bad, alarming)
-        return self._by_vote([one.value for one in self._clean])
+            found = suspect.look.conclude(self.series, self._timings, self._bad, alarming)
+        else:
+            found = self._by_vote([one.value for one in self._clean])
+        lost = sum(bool(self._spoiled(one)) for one in self.passes)
+        aside = f" {lost} more did not count, as the host was slow or disturbed." if lost else ""
+        return found._replace(text=found.text + aside)
 
     @property
     def _needed(self) -> int:
@@ -89,10 +93,10 @@ class Hearing:
     def _by_vote(self, clean: list[float]) -> Conclusion:
         suspect = self.suspect
         share = sum(map(suspect.is_bad, clean)) / len(clean)
-        if share <= 0.25:
-            verdict, words = (
-                ("recovered", "back to normal") if suspect.recovering else ("blip", "normal")
-            )
+        if share <= 0.25 and suspect.recovering:
+            verdict, words = "recovered", "back to normal"
+        elif share <= 0.25:
+            verdict, words = "blip", "no worse than before"
         elif share >= 0.75:
             verdict, words = "confirmed", "still worse"
         else:

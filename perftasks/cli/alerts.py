@@ -9,6 +9,7 @@ import typer
 
 from perftasks.cli import screen
 from perftasks.cli.options import AsJson, user
+from perftasks.cli.rules import note_mutes
 from perftasks.model import Json, printable
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def _act(
     with open_site_to_read().warehouse.write() as db:
         states = {alert_id: act(db, alert_id, action, user(), why, ticket) for alert_id in ids}
     for alert_id, state in states.items():
-        print(f"Alert {alert_id} is {state}.")
+        print("Noted. " * (action == "note") + f"Alert {alert_id} is {state}.")
 
 
 for _name, _text in _HELP.items():
@@ -63,14 +64,17 @@ def list_alerts(every: Every = False, as_json: AsJson = False) -> None:
     from perftasks.alerts.wording import lines
     from perftasks.cli.airflow_setup import open_site_to_read
     from perftasks.warehouse.alerts import listed
+    from perftasks.warehouse.rules import mutes_on
 
-    with open_site_to_read().warehouse.read() as db:
-        found = listed(db, only_open=not every)
+    site = open_site_to_read()
+    with site.warehouse.read() as db:
+        found, mutes = listed(db, only_open=not every), mutes_on(db, site.today())
     if as_json:
         screen.print_json([_as_json(alert) for alert in found])
         return
     for alert in found:
         _show_lines(alert, lines(alert), LISTED_SERIES)
+        note_mutes(mutes, [series for series, _ in alert.changes])
     none = "No alerts." if every else "No open alerts."
     print("`perftasks alerts show ID` tells the whole of one." if found else none)
 

@@ -8,6 +8,7 @@ import typer
 
 from perftasks.cli import options as o
 from perftasks.cli import screen
+from perftasks.cli.rules import note_mutes
 from perftasks.model import InputError, Json
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def replay(
     from perftasks.cli.airflow_setup import open_site
     from perftasks.pipeline.detect import with_min_change
     from perftasks.pipeline.rules import require
-    from perftasks.warehouse.rules import Selection
+    from perftasks.warehouse.rules import Selection, mutes_on
 
     least, first = _size(min_change), o.read_date(since, "--since") if since else None
     site = open_site()
@@ -38,6 +39,7 @@ def replay(
         series = require(db, Selection(None, host, benchmark, o.read_params(param), metric))
         chosen = with_min_change(site, db, series)
         found = replay(db, chosen if least is None else {s.id: (s, least) for s in series})
+        mutes = mutes_on(db, site.today())
     alerts = [_as_json(raised) for raised in found]
     alerts = [alert for alert in alerts if not first or alert["night"] >= first]
     if as_json:
@@ -47,6 +49,7 @@ def replay(
         headings = ["since", "mailed", "series", "the worst", "change", "recovered"]
         screen.show(screen.table(headings, map(_row, alerts), numbers=["series", "change"]))
     print(f"{len(alerts)} alert(s) over {len(series):,} series. Nothing was changed or sent.")
+    note_mutes(mutes, series)
 
 
 def _size(text: str | None) -> float | None:

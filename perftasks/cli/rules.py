@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from perftasks.pipeline.rules import Nights
     from perftasks.pipeline.site import Site
     from perftasks.warehouse.rules import Rule, Selection
+    from perftasks.warehouse.series import Series
 
 Reason = Annotated[str | None, typer.Option("--reason", "--why", help="Kept with the rule.")]
 SeriesId = Annotated[int | None, typer.Option("--series", metavar="ID", help="Only this series.")]
@@ -80,17 +81,27 @@ def exclude(
         _undo_or_list(EXCLUDE, undo, every, as_json)
 
 
+def note_mutes(mutes: Sequence[Rule], series: Sequence[Series]) -> None:
+    if muted := sum(any(rule.matches(one) for rule in mutes) for one in series):
+        print(f"Muted: {muted:,} of these series. `perftasks mute` says why.")
+
+
 def _add(
     kind: str, selection: Selection, nights: Nights, reason: str | None, as_json: bool
 ) -> None:
     from perftasks.cli.airflow_setup import open_site
     from perftasks.pipeline import rules
+    from perftasks.warehouse.runs import any_between
 
     if reason is None:
         raise InputError('Say why, for whoever finds this later: --reason "the fan was broken".')
     site = open_site()
     with _saying_what_moved(site):
         rule_id, count = rules.add(site, kind, selection, nights, o.user(), reason)
+    first, last = nights
+    with site.warehouse.read() as db:
+        if first and last and not any_between(db, first, last):
+            screen.say("Nothing has been measured on these nights. Check the dates.")
     words = f"Rule {rule_id} covers {count} series. `perftasks {kind} --undo {rule_id}` ends it."
     print(json.dumps({"id": rule_id, "series": count}) if as_json else words)
 

@@ -55,4 +55,4 @@ def undo(site: Site, kind: str, rule_id: int, who: str) -> None:
 def require(db: sa.Connection, selection: Selection) -> list[Series]:
     if found := rules.selected(db, selection):
         return found
-    raise InputError(f"No series matches {selection}. `perftasks results` shows their names.")
+    raise InputError(f"No series matches ({selection}). `perftasks results` shows their names.")

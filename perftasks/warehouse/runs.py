@@ -44,6 +44,10 @@ def of_night(db: sa.Connection, night: date) -> list[Run]:
     return _select(db, (runs.c.night == night) & (runs.c.purpose == "measure"))
 
 
+def any_between(db: sa.Connection, first: date, last: date) -> bool:
+    return bool(db.scalar(sa.select(sa.exists().where(runs.c.night.between(first, last)))))
+
+
 def _select(db: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Run]:
     rows = db.execute(runs.select().where(condition).order_by(runs.c.planned_at.desc()))
     return [Run(r.id, r.night, r.planned_at, [(h, s) for h, s in r.jobs]) for r in rows]

@@ -42,3 +42,15 @@ def test_replay_shows_what_other_settings_would_have_raised_and_changes_nothing(
     assert dates == [str(night(number)) for number in (10, 12, 14)]
     assert "+50.0%" in project.cli("replay", "--min-change", "5%").stdout
     assert (project.json("alerts", "--all"), project.mails) == ([], [])
+
+
+def test_what_is_muted_is_said_and_so_is_an_exclusion_of_nothing(project):
+    nights(project, STEADY + [1.5] * 3)
+    assert "Muted" not in project.cli("alerts").stdout
+    project.cli("mute", "--benchmark", "sort", "--reason", "being rewritten")
+    for command in ("alerts", "replay"):
+        assert "Muted: 1 of these series" in project.cli(command).stdout
+    assert "Noted." in project.cli("alerts", "note", "1", "--reason", "reported").stdout
+    for day, warned in [(night(1), False), (night(-400), True)]:
+        said = project.cli("exclude", str(day), "--reason", "a broken fan").stderr
+        assert ("Nothing has been measured" in said) == warned
