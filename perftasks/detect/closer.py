@@ -41,15 +41,14 @@ class Usual:
     part: str | None = None
     canary: float = 0.0
     slope: float = 0.0
-    # How much of a slow canary's lag the host may be to blame for: all, unless the series has
-    # always moved less than the canary.
-    excuse: float = 1.0
+    # The canary's lag on its second slowest night: up to there, the slope has been seen to hold.
+    reach: float = 0.0
 
     def shifts(self, timings: Sequence[Timing]) -> list[float]:
-        """How much worse than usual each is. A host that is slow gets the benefit of the doubt."""
+        """How much worse than usual each is. Slowness beyond `reach` is allowed for in full."""
         lags = _lags(timings, self.part, self.canary)
-        slope = max(self.slope, self.excuse) if sum(lags) > 0 else self.slope
-        return [x - self.mean - slope * lag for (x, _), lag in zip(timings, lags, strict=True)]
+        usual = self.mean + max(0, 1 - self.slope) * max(0, fmean(lags) - self.reach)
+        return [x - usual - self.slope * lag for (x, _), lag in zip(timings, lags, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -127,15 +126,14 @@ def _fit(values: list[float], nights: Sequence[Timing], part: str | None) -> Usu
     mean = fmean(values)
     canary = fmean([math.log(one[part]) for _, one in nights if one and part] or [0])
     pairs = [(x - mean, lag) for x, lag in zip(values, _lags(nights, part, canary), strict=True)]
-    own, hosts = sum(x * x for x, _ in pairs), sum(lag * lag for _, lag in pairs)
-    slope, excuse = 0.0, math.sqrt(own / hosts) if own < hosts else 1.0
+    slope, reach = 0.0, max(0.0, sorted(lag for _, lag in pairs)[-2])
     if (joint := sum(x * lag for x, lag in pairs)) > 0:
         # Less what chance alone would give, so that a series that ignores the host is left alone.
-        chance = own / len(pairs) / joint
-        slope = min(max(0.0, joint / hosts - chance), STEEPEST)
+        chance = sum(x * x for x, _ in pairs) / len(pairs) / joint
+        slope = min(max(0.0, joint / sum(lag * lag for _, lag in pairs) - chance), STEEPEST)
     rest, count = [x - slope * lag for x, lag in pairs], len(pairs)
     deviation = math.sqrt(sum(x * x for x in rest) / (count - 2))
-    return Usual(mean, deviation, count, sorted(rest)[-2], part, canary, slope, excuse)
+    return Usual(mean, deviation, count, sorted(rest)[-2], part, canary, slope, reach)
 
 
 def _lags(timings: Sequence[Timing], part: str | None, usual: float) -> list[float]:

@@ -19,9 +19,9 @@ def usual(values):
     return usual_of([(value, None) for value in values])
 
 
-def on_a_host(slope, noise=0.02):
+def on_a_host(slope):
     """Nights that follow the canary's CPU part, and ignore its memory part."""
-    drawn = zip(draws(1, 40, 0.1), draws(2, 40, 0.1), draws(3, 40, noise), strict=True)
+    drawn = zip(draws(1, 40, 0.1), draws(2, 40, 0.1), draws(3, 40, 0.02), strict=True)
     return [(slope * a + own, {"cpu": math.exp(a), "memory": math.exp(b)}) for a, b, own in drawn]
 
 
@@ -33,17 +33,18 @@ def test_what_the_canary_explains_is_taken_out():
     assert found.shifts([on_a_fast_host]) == [pytest.approx(0.3, abs=0.03)]
 
 
-def test_a_fast_host_is_held_against_no_series_that_ignores_it_and_a_slow_one_excuses_any():
-    found = usual_of(on_a_host(0, noise=0.15))
-    fast, slow = ({"cpu": pace, "memory": pace} for pace in (math.exp(-0.2), math.exp(0.2)))
-    assert found.shifts([(found.mean, fast)]) == [pytest.approx(0, abs=0.02)]
-    assert found.shifts([(found.mean + 0.2, slow)]) == [pytest.approx(0, abs=0.03)]
+@pytest.mark.parametrize("lag", [-0.4, 0.1])
+@pytest.mark.parametrize("slope", [0, 0.3])
+def test_a_host_is_allowed_for_as_far_as_the_series_has_followed_it(slope, lag):
+    timing = (slope * lag + 0.26, {"cpu": math.exp(lag), "memory": math.exp(lag)})
+    assert usual_of(on_a_host(slope)).shifts([timing]) == [pytest.approx(0.26, abs=0.03)]
 
 
-def test_a_canary_that_always_swings_more_than_the_series_hides_no_change():
-    found = usual_of(on_a_host(0.3))
-    on_a_slow_host = (0.3 * 0.4 + 0.26, {"cpu": math.exp(0.4), "memory": 1})
-    assert found.shifts([on_a_slow_host]) == [pytest.approx(0.26, abs=0.04)]
+def test_a_host_that_is_slower_than_ever_excuses_any_series():
+    found = usual_of(on_a_host(0))
+    pace = math.exp(found.canary + found.reach + 0.2)
+    assert found.reach == pytest.approx(0.17, abs=0.08)
+    assert found.shifts([(0.2, {"cpu": pace, "memory": pace})]) == [pytest.approx(0, abs=0.03)]
 
 
 def test_a_canary_that_hardly_moved_cannot_make_much_of_a_fast_night():
