@@ -32,7 +32,7 @@ def take(db: sa.Connection, night: date) -> AlertNews:
     mutes = rules.mutes_on(db, night)
     for alert in alerts.awaiting_telling(db):
         told = alert.told or {"active": False, "culprit": 0}
-        audible = [(s, c) for s, c in alert.standing if not any(m.matches(s) for m in mutes)]
+        audible = [(s, c) for s, c in alert.standing if not rules.is_muted(s, mutes)]
         now = _measure(alert, audible)
         if now["active"] and told["active"]:
             if how := _how_worse(alert, told, now):

@@ -33,7 +33,7 @@ def alerts_for(
     """Each with only the standing changes that this audience hears of, and that are not muted."""
     mutes = rules.mutes_on(db, night)
     standing = [
-        (alert, [pair for pair in alert.standing if not any(m.matches(pair[0]) for m in mutes)])
+        (alert, [pair for pair in alert.standing if not rules.is_muted(pair[0], mutes)])
         for alert in found
     ]
     ids = {change.bad_attempt_id for _, changes in standing for _, change in changes}

@@ -75,7 +75,7 @@ def silences(
         quiet = []
         for name in suites:
             record, points = jobs[host, name], own[host, name]
-            audible = [p for p in points if not any(rule.matches(p.series) for rule in mutes)]
+            audible = [p for p in points if not rules.is_muted(p.series, mutes)]
             last = max(record.delivered, default=None)
             missed = _missed(config, config.suites[name], record, excused, today)
             if missed < config.review.silent_after:

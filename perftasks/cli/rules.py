@@ -82,7 +82,9 @@ def exclude(
 
 
 def note_mutes(mutes: Sequence[Rule], series: Sequence[Series]) -> None:
-    if muted := sum(any(rule.matches(one) for rule in mutes) for one in series):
+    from perftasks.warehouse.rules import is_muted
+
+    if muted := sum(is_muted(one, mutes) for one in series):
         print(f"Muted: {muted:,} of these series. `perftasks mute` says why.")
 
 

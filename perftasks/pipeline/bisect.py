@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -16,7 +17,13 @@ from perftasks.model import InputError
 from perftasks.pipeline import batches, bisect_steps, contact
 from perftasks.pipeline.compare import require_awake, software_of
 from perftasks.pipeline.site import Site
-from perftasks.pipeline.suspicion import MATTERS, first_with_another_build, has_build, narrowed_spec
+from perftasks.pipeline.suspicion import (
+    MATTERS,
+    first_with_another_build,
+    has_build,
+    narrowed_spec,
+    one_at_a_time,
+)
 from perftasks.warehouse import alerts, attempts, bisections, points, runs
 from perftasks.warehouse.alerts import Alert
 from perftasks.warehouse.attempts import Attempt
@@ -105,13 +112,11 @@ def after_night(site: Site, run_id: str) -> bool:
             chosen = None if found and found.answer else subject(db, config, alert)
             if chosen and chosen[0].host in hosts and _is_allowed(config, chosen):
                 due.append((alert.id, chosen[0].host))
-    busy = set()
-    for alert_id, host in due:
-        if host in busy:
-            continue
-        if not bisect_steps.poke(site, start(site, alert_id, run_id).id).is_over:
-            busy.add(host)
-    return not busy
+
+    def poke(alert_id: int) -> bool:
+        return bisect_steps.poke(site, start(site, alert_id, run_id).id).is_over
+
+    return one_at_a_time((host, partial(poke, alert_id)) for alert_id, host in due)
 
 
 def _is_allowed(config: Config, chosen: Subject) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -21,6 +22,7 @@ from perftasks.pipeline.suspicion import (
     first_with_another_build,
     has_build,
     not_compared,
+    one_at_a_time,
 )
 from perftasks.quality.paired import TOLERANCE
 from perftasks.warehouse import attempts, evidence
@@ -47,12 +49,9 @@ def poke(site: Site, run_id: str) -> bool:
     with site.warehouse.read() as db:
         waiting = [a for a in attempts.awaiting_judging(db, run_id) if a.run_id == run_id]
         questions = [q for attempt in waiting for q in _questions(site, db, attempt)]
-    busy = set()
-    for question in questions:
-        # One at a time on a host, since each has what the others have left of its budget.
-        if question.attempt.host not in busy and not _answer(site, question):
-            busy.add(question.attempt.host)
-    return not busy and upgrades.poke(site, waiting)  # which has what is left of the budget
+    # Each has what those before it have left of its host's budget, and upgrades come last.
+    steps = [(q.attempt.host, partial(_answer, site, q)) for q in questions]
+    return one_at_a_time(steps) and upgrades.poke(site, waiting)
 
 
 def _questions(site: Site, db: sa.Connection, attempt: Attempt) -> list[_Question]:

@@ -74,7 +74,7 @@ def survey(site: Site, db: sa.Connection, today: date, *, whole: bool) -> Survey
         for point in last
         if point.series.judged
         and point.night >= newest - IN_USE
-        and not any(rule.matches(point.series) for rule in mutes)
+        and not rules.is_muted(point.series, mutes)
     }
     found = trends(db, [point.series for point in used.values()], site.config.review.reference)
     return Survey(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import timedelta
 
 import sqlalchemy as sa
@@ -45,6 +45,15 @@ def narrowed_spec(db: sa.Connection, attempt: Attempt, keys: Collection[str]) ->
         if any(key_of(attempt.host, r) in keys for r in read_record(spec, record)):
             cases.add(record["case"])
     return spec | {"cases": [spec["cases"][case] for case in sorted(cases)] or spec["cases"]}
+
+
+def one_at_a_time(steps: Iterable[tuple[str, Callable[[], bool]]]) -> bool:
+    """Pokes each host's steps in order, up to one that is not over. Returns whether all are."""
+    busy = set()
+    for host, is_over in steps:
+        if host not in busy and not is_over():
+            busy.add(host)
+    return not busy
 
 
 def not_compared(site: Site, db: sa.Connection, attempt: Attempt) -> Iterator[Finding]:

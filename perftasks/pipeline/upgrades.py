@@ -14,7 +14,7 @@ from perftasks.alerts import build_words as words
 from perftasks.alerts.upgrades import Upgrade, upgrade_in
 from perftasks.pipeline.detect import builds_for
 from perftasks.pipeline.site import Site
-from perftasks.pipeline.suspicion import compared, not_compared
+from perftasks.pipeline.suspicion import compared, not_compared, one_at_a_time
 from perftasks.warehouse import attempts, evidence
 from perftasks.warehouse.attempts import Attempt
 from perftasks.warehouse.comparisons import Comparison
@@ -33,11 +33,7 @@ def poke(site: Site, waiting: Sequence[Attempt]) -> bool:
     """Returns whether all have been compared."""
     with site.warehouse.read() as db:
         questions = [q for attempt in waiting for q in _questions(site, db, attempt)]
-    busy = set()
-    for question in questions:
-        if question.attempt.host not in busy and not _answer(site, question):
-            busy.add(question.attempt.host)
-    return not busy
+    return one_at_a_time((q.attempt.host, partial(_answer, site, q)) for q in questions)
 
 
 def _questions(site: Site, db: sa.Connection, attempt: Attempt) -> Iterator[_Question]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -65,6 +66,10 @@ def listed(db: sa.Connection, kind: str, *, undone_too: bool = False) -> list[Ru
 
 def mutes_on(db: sa.Connection, night: date) -> list[Rule]:
     return [rule for rule in listed(db, MUTE) if rule.covers(night)]
+
+
+def is_muted(found: Series, mutes: Iterable[Selection]) -> bool:
+    return any(rule.matches(found) for rule in mutes)
 
 
 def add(db: sa.Connection, kind: str, selection: Selection, **values: Any) -> int:

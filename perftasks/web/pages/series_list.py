@@ -33,6 +33,6 @@ def listed(page: ThisPage) -> Response:
             found=found,
             trails={one.id: series_pages.trail(db, one.id, SPARK_POINTS) for one in found.items},
             alerting=series_pages.open_alerts(db, [one.id for one in found.items]),
-            muted={one.id for one in found.items if any(rule.matches(one) for rule in mutes)},
+            muted={one.id for one in found.items if rules.is_muted(one, mutes)},
             choices={name: series_pages.choices(db, name) for name in FILTERS},
         )
