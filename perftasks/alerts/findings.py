@@ -54,6 +54,17 @@ class Finding:
         earlier = (p for p in reversed(points[: change.start]) if p.attempt_id != bad.attempt_id)
         return next(earlier, bad), bad
 
+    def has_moved(self, stored: StoredChange) -> bool:
+        """Whether a late night, a rerun or an exclusion has touched the points around its start.
+
+        If not, it stays where it was found, whatever the detector makes of a later window.
+        """
+        points, start = self.history.points, position(self.history, stored.run_id)
+        if not start:
+            return False
+        around = [point.attempt_id for point in points[start - 1 : start + 1]]
+        return around != [stored.good_attempt_id, stored.bad_attempt_id]
+
 
 def findings(db: sa.Connection, chosen: Chosen, length: int = HISTORY) -> Iterator[Finding]:
     mutes = rules.listed(db, rules.MUTE)
@@ -90,10 +101,11 @@ def is_good(value: float, change: StoredChange) -> bool:
     return (value - change.before) / ((change.after - change.before) or 1) < 0.5
 
 
-def nearest(found: Sequence[Change], start: int | None) -> Change | None:
+def nearest(found: Sequence[Change], start: int | None, late: int = 0) -> Change | None:
+    """`late` points have been put in just before `start` since it was noted."""
     if start is None:
         return None
-    near = [change for change in found if abs(change.start - start) <= SAME_CHANGE_WITHIN]
+    near = [c for c in found if -SAME_CHANGE_WITHIN - late <= c.start - start <= SAME_CHANGE_WITHIN]
     return min(near, key=lambda change: abs(change.start - start), default=None)
 
 
@@ -114,14 +126,19 @@ def _match(
         start = position(history, stored.run_id)
         # One that has recovered is not the one that began after its recovery.
         later = stored.state == "recovered" and start is not None
-        same = nearest([c for c in unknown if not later or _began_by(history, c, stored)], start)
-        if same:
+        candidates = [c for c in unknown if not later or _began_by(history, c, stored)]
+        if same := nearest(candidates, start, _late_points(history, stored, start)):
             unknown.remove(same)
             state = "open" if same.recovered is None else "recovered"
         else:
             state = _state_by_level(stored, history, start)
         known.append((stored, state, same))
     return known, unknown
+
+
+def _late_points(history: History, stored: StoredChange, start: int | None) -> int:
+    earlier = enumerate(reversed(history.points[: start or 0]))
+    return next((count for count, p in earlier if p.attempt_id == stored.good_attempt_id), 0)
 
 
 def _began_by(history: History, change: Change, stored: StoredChange) -> bool:

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 import sqlalchemy as sa
 
 from perftasks.warehouse import alerts
-from perftasks.warehouse.alerts import ACTIVE
+from perftasks.warehouse.alerts import ACTIVE, PIPELINE
 from perftasks.warehouse.series import Series
 
 # A small change takes many nights to show, and the night on which it began is then a guess.
@@ -28,6 +28,7 @@ def span(last_good: date, first_bad: date, nights_to_show: int) -> tuple[date, d
 class _Group:
     id: int
     state: str
+    last_good: date  # of any of its changes
     subjects: set[tuple[str, str]]
     series: set[int]
 
@@ -37,21 +38,38 @@ class Grouping:
     """For one transaction."""
 
     db: sa.Connection
+    to_date_anew: set[int] = field(default_factory=set)
     _nights: dict[date, list[_Group]] = field(default_factory=dict)
 
-    def alert_for(self, series: Series, night: date, span: tuple[date, date]) -> int:
+    def alert_for(self, series: Series, last_good: date, night: date, nights_to_show: int) -> int:
         subject = (series.host, series.benchmark)
-        nights = [span[0] + timedelta(days=n) for n in range((span[1] - span[0]).days + 1)]
-        for near in sorted(nights, key=lambda other: abs(other - night)):
+        first, last = span(last_good, night, nights_to_show)
+        nights = [first + timedelta(days=n) for n in range((night + LONGEST_GAP - first).days + 1)]
+        for near in sorted(nights, key=lambda other: (other > last, abs(other - night))):
             for group in self._of(near):
+                # A later alert may have begun on this night too, if its series were not measured.
+                if series.id in group.series or (near > last and group.last_good >= night):
+                    continue
                 # A person's decision covers stragglers of the same host and benchmark too.
                 decided = group.state in ("accepted", "dismissed") and subject in group.subjects
-                if series.id not in group.series and (group.state in ACTIVE or decided):
+                if group.state in ACTIVE or decided:
                     group.series.add(series.id)
+                    group.last_good = max(group.last_good, last_good)
+                    if near > last:
+                        self.to_date_anew.add(group.id)
                     return group.id
-        made = _Group(alerts.create(self.db, night), "open", {subject}, {series.id})
+        made = _Group(alerts.create(self.db, night), "open", last_good, {subject}, {series.id})
         self._of(night).append(made)
         return made.id
+
+    def date_anew(self) -> None:
+        """Gives these alerts the night of their earliest change. It is no reason for a mail."""
+        for alert in alerts.listed(self.db, ids=list(self.to_date_anew)):
+            nights = [change.night for _, change in alert.changes if change.state != "withdrawn"]
+            if (night := min(nights, default=alert.night)) != alert.night:
+                alerts.update(self.db, alert.id, night=night)
+                why = f"Worse since {night}, not {alert.night}, by the nights as they are now."
+                alerts.note(self.db, alert.id, PIPELINE, alert.state, why)
 
     def _of(self, night: date) -> list[_Group]:
         if night not in self._nights:
@@ -59,6 +77,7 @@ class Grouping:
                 _Group(
                     alert.id,
                     alert.state,
+                    alerts.last_good_night(self.db, alert.id),
                     {(series.host, series.benchmark) for series, _ in alert.changes},
                     {series.id for series, change in alert.changes if change.state == "open"},
                 )

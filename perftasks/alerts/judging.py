@@ -10,11 +10,12 @@ import sqlalchemy as sa
 from perftasks.alerts import states
 from perftasks.alerts.blame import blame
 from perftasks.alerts.findings import OLDEST_NEW_CHANGE, Finding, nearest, position
-from perftasks.alerts.grouping import Grouping, span
+from perftasks.alerts.grouping import Grouping
 from perftasks.detect import Change
 from perftasks.model import Json
 from perftasks.quality.statistics import change_interval
-from perftasks.warehouse import alerts, improvements
+from perftasks.warehouse import alerts, attempts, improvements
+from perftasks.warehouse.alerts import StoredChange
 from perftasks.warehouse.series import Series
 
 BASELINE_POINTS = 30
@@ -25,6 +26,9 @@ def record(db: sa.Connection, found: Iterable[Finding]) -> None:
     grouping, touched = Grouping(db), set[int]()
     for finding in found:
         touched |= follow(db, finding)
+        for stored, _, seen in finding.known:
+            if seen and finding.has_moved(stored) and _move(db, finding, stored, seen):
+                grouping.to_date_anew.add(stored.alert_id)
         for change in finding.new:
             good, bad = finding.around(change)
             # One that comes back keeps its alert, with that alert's notes and ticket.
@@ -33,11 +37,11 @@ def record(db: sa.Connection, found: Iterable[Finding]) -> None:
                 touched.add(old.alert_id)
                 continue
             shown = finding.history.nights_to_show(change)
-            began = span(good.night, bad.night, shown)
-            alert_id = grouping.alert_for(finding.series, bad.night, began)
+            alert_id = grouping.alert_for(finding.series, good.night, bad.night, shown)
             add_change(db, alert_id, finding, change)
             touched.add(alert_id)
         _record_improvements(db, finding)
+    grouping.date_anew()
     for alert_id in sorted(touched):
         states.follow_changes(db, alert_id)
 
@@ -53,23 +57,37 @@ def follow(db: sa.Connection, finding: Finding) -> set[int]:
     return touched
 
 
+def _move(db: sa.Connection, finding: Finding, stored: StoredChange, seen: Change) -> bool:
+    """Returns whether it has another night now. Its blame stands, since no proof is made twice."""
+    for point in finding.around(seen):
+        if point.attempt_id not in (stored.good_attempt_id, stored.bad_attempt_id):
+            attempt = attempts.get(db, point.attempt_id)
+            if attempt is None or attempt.purpose == "import":  # whose undoing would take it along
+                return False
+    place = _place(finding, seen)
+    alerts.update_change(db, stored, **place)
+    return bool(place["night"] != stored.night)
+
+
 def add_change(db: sa.Connection, alert_id: int, finding: Finding, change: Change) -> None:
-    _, bad = finding.around(change)
-    where = {"series_id": finding.series.id, "run_id": bad.run_id, "night": bad.night}
-    alerts.add_change(db, alert_id, **where, **_facts(db, finding, change))
+    alerts.add_change(db, alert_id, series_id=finding.series.id, **_facts(db, finding, change))
 
 
 def _facts(db: sa.Connection, finding: Finding, change: Change) -> Json:
-    good, bad = finding.around(change)
     blamed, cause = blame(db, finding, change)
     return {
         "state": "open" if change.recovered is None else "recovered",
-        "good_attempt_id": good.attempt_id,
-        "bad_attempt_id": bad.attempt_id,
         "blame": blamed,
         "cause": cause,
+        **_place(finding, change),
         **levels(finding, change),
     }
+
+
+def _place(finding: Finding, change: Change) -> Json:
+    good, bad = finding.around(change)
+    sides = {"good_attempt_id": good.attempt_id, "bad_attempt_id": bad.attempt_id}
+    return sides | {"run_id": bad.run_id, "night": bad.night}
 
 
 def withdraw(db: sa.Connection, series: Series) -> None:

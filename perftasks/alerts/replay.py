@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from perftasks.alerts.blame import badness
 from perftasks.alerts.findings import Chosen, Finding, findings
-from perftasks.alerts.grouping import span
+from perftasks.alerts.grouping import LONGEST_GAP, span
 from perftasks.alerts.history import WHOLE_HISTORY
 from perftasks.detect import Change
 from perftasks.warehouse.series import Series
@@ -20,14 +20,15 @@ from perftasks.warehouse.series import Series
 class Raised:
     series: Series
     change: Change
+    last_good: date
     night: date
     mailed: date
     recovered: date | None
     began: tuple[date, date]
 
 
-def replay(db: sa.Connection, chosen: Chosen) -> list[list[Raised]]:
-    """The changes of each alert, worst first. The detector never uses a later night."""
+def replay(db: sa.Connection, chosen: Chosen) -> dict[date, list[Raised]]:
+    """By night, the changes of each alert, worst first. The detector never uses a later night."""
     found = [
         raised
         for finding in findings(db, chosen, WHOLE_HISTORY)
@@ -39,11 +40,14 @@ def replay(db: sa.Connection, chosen: Chosen) -> list[list[Raised]]:
         first, last = raised.began
         near = [night for night in alerts if first <= night <= last]
         night = min(near, key=lambda other: abs(other - raised.night), default=raised.night)
+        later = [other for other in alerts if night < other <= night + LONGEST_GAP and not near]
+        if unseen := [o for o in later if all(one.last_good < night for one in alerts[o])]:
+            alerts[night] = alerts.pop(min(unseen))
         alerts.setdefault(night, []).append(raised)
-    return [
-        sorted(alerts[night], key=lambda one: -badness(one.change.before, one.change.after))
+    return {
+        night: sorted(alerts[night], key=lambda one: -badness(one.change.before, one.change.after))
         for night in sorted(alerts)
-    ]
+    }
 
 
 def _raised(finding: Finding) -> Iterator[Raised]:
@@ -52,4 +56,5 @@ def _raised(finding: Finding) -> Iterator[Raised]:
         good, bad = finding.around(change)
         recovered = None if change.recovered is None else points[change.recovered].night
         began = span(good.night, bad.night, finding.history.nights_to_show(change))
-        yield Raised(finding.series, change, bad.night, points[change.seen].night, recovered, began)
+        nights = (good.night, bad.night, points[change.seen].night, recovered)
+        yield Raised(finding.series, change, *nights, began)

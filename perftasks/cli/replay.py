@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import date
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -40,7 +41,7 @@ def replay(
         chosen = with_min_change(site, db, series)
         found = replay(db, chosen if least is None else {s.id: (s, least) for s in series})
         mutes = mutes_on(db, site.today())
-    alerts = [_as_json(raised) for raised in found]
+    alerts = [_as_json(night, raised) for night, raised in found.items()]
     alerts = [alert for alert in alerts if not first or alert["night"] >= first]
     if as_json:
         screen.print_json(alerts)
@@ -61,16 +62,16 @@ def _size(text: str | None) -> float | None:
         raise InputError(f"--min-change: {error}") from None
 
 
-def _as_json(changes: list[Raised]) -> Json:
+def _as_json(night: date, changes: list[Raised]) -> Json:
     ends = [raised.recovered for raised in changes if raised.recovered]
     series = [
         {name: getattr(raised.series, name) for name in ("host", "benchmark", "params", "metric")}
         | {"change": c.after / c.before - 1 if (c := raised.change).before else None}
         for raised in changes
     ]
-    first = min(changes, key=lambda raised: raised.mailed)
+    mailed = min(raised.mailed for raised in changes)
     recovered = max(ends) if len(ends) == len(changes) else None
-    return {"night": first.night, "mailed": first.mailed, "recovered": recovered, "series": series}
+    return {"night": night, "mailed": mailed, "recovered": recovered, "series": series}
 
 
 def _row(alert: Json) -> list[object]:

@@ -14,6 +14,7 @@ from perftasks.model import Json
 from perftasks.warehouse.database import chunks
 from perftasks.warehouse.schema import now
 from perftasks.warehouse.schema.alerts import alert_events, alerts, changes, culprits
+from perftasks.warehouse.schema.jobs import attempts, runs
 from perftasks.warehouse.series import Series, series_by_id
 
 # The states in which an alert still asks for something.
@@ -122,6 +123,15 @@ def get(db: sa.Connection, alert_id: int) -> Alert | None:
 
 def of_night(db: sa.Connection, night: date) -> list[Alert]:
     return _alerts(db, alerts.c.night == night)
+
+
+def last_good_night(db: sa.Connection, alert_id: int) -> date:
+    """The latest of its changes'."""
+    sides = changes.join(attempts, attempts.c.id == changes.c.good_attempt_id)
+    sides = sides.join(runs, runs.c.id == attempts.c.run_id)
+    query = sa.select(sa.func.max(runs.c.night)).select_from(sides)
+    night: date = db.execute(query.where(changes.c.alert_id == alert_id)).scalar_one()
+    return night
 
 
 def awaiting_telling(db: sa.Connection) -> list[Alert]:
