@@ -23,7 +23,9 @@ def check(
         str | None,
         typer.Option(metavar="SPAN", help="Like 36h or 8d. Default: by the config's schedule."),
     ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Acknowledged alerts fail too.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Acknowledged and muted alerts fail too.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Exit 1 if an alert is open or results are stale. It needs no scheduler."""
@@ -47,11 +49,12 @@ def check(
     for alert in found.failing + found.excused:
         worst, *others = (line for line in lines(alert) if selection.matches(line.series))
         more = f", and {len(others):,} more" if others else ""
-        print(printable(f"Alert {alert.id} is {alert.state}, since {alert.night}: {worst}{more}."))
+        state = "muted" if alert.state == "open" and alert in found.excused else alert.state
+        print(printable(f"Alert {alert.id} is {state}, since {alert.night}: {worst}{more}."))
     for one in found.stale:
         print(printable(f"Stale: {one.subject}. {one.reason}"))
     if ok:
-        print("OK: no alert is open, and results are fresh.")
+        print(f"OK: no {'other ' * bool(found.excused)}alert is open, and results are fresh.")
     raise typer.Exit(int(not ok))
 
 

@@ -18,6 +18,13 @@ def test_an_open_alert_fails_the_check_until_someone_is_on_it(project, cli, hist
     cli("check", "--strict", status=1)
 
 
+def test_an_alert_whose_series_are_muted_fails_only_a_strict_check(project, cli, history):
+    cli("import", history(nights(step(), today(project) - 29)))
+    cli("mute", "--host", "local", "--reason", "being rewritten")
+    assert "is muted" in cli("check")
+    cli("check", "--strict", status=1)
+
+
 def test_no_results_and_old_results_are_stale(project, cli, history):
     assert "no results" in cli("check", status=1)
     cli("import", history(nights([1], today(project) - 10)))

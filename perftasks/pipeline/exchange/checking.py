@@ -14,7 +14,7 @@ from perftasks.alerts import silence
 from perftasks.alerts.silence import Silence
 from perftasks.config import Config
 from perftasks.pipeline.site import Site
-from perftasks.warehouse import alerts, deliveries, exports, runs
+from perftasks.warehouse import alerts, deliveries, exports, rules, runs
 from perftasks.warehouse.alerts import Alert
 from perftasks.warehouse.deliveries import LastPoint
 from perftasks.warehouse.rules import Selection
@@ -44,7 +44,12 @@ def check(site: Site, selection: Selection, max_age: timedelta | None, strict: b
             if any(selection.matches(series) for series, _ in alert.standing)
         ]
         stale = _stale(site, db, selection, max_age)
-    failing = [alert for alert in found if strict or alert.state == "open"]
+        mutes = rules.mutes_on(db, site.today())
+
+    def is_heard(alert: Alert) -> bool:
+        return any(selection.matches(s) and not rules.is_muted(s, mutes) for s, _ in alert.standing)
+
+    failing = [alert for alert in found if strict or (alert.state == "open" and is_heard(alert))]
     return Findings(failing, [alert for alert in found if alert not in failing], stale)
 
 
