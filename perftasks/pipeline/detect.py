@@ -44,13 +44,15 @@ def sift(site: Site, db: sa.Connection, attempt_id: int) -> list[Suspect]:
     suspects = []
     canaries = None if why_not_again(site, attempt) else cache(partial(attempts.canary, db))
     builds = builds_for(site, db, attempt)
+    # Another night has these in hand. Judged now, they would be raised without its proof.
+    held = attempts.suspected_on(db, attempt.host)
 
     def cleared(found: Iterable[Finding]) -> Iterator[Finding]:
         for finding in found:
             suspect = suspect_in(finding, attempt_id, canaries)
             if suspect := suspect or upgraded(finding, attempt_id, builds, canaries):
                 suspects.append(suspect)
-            else:
+            elif finding.series.id not in held:
                 yield finding
 
     least = min_change(site, attempt.suite)

@@ -160,6 +160,12 @@ def awaiting_judging(db: sa.Connection, run_id: str) -> list[Attempt]:
     return _select(db, attempts.c.awaits_judging, _cared_for_by(run_id) | free)[::-1]
 
 
+def suspected_on(db: sa.Connection, host: str) -> set[int]:
+    """The series that wait to be measured again, or for their verdict after that."""
+    query = sa.select(attempts.c.suspects).filter_by(host=host).where(attempts.c.awaits_judging)
+    return {suspect["series_id"] for found in db.scalars(query) for suspect in found or []}
+
+
 def canaries(db: sa.Connection, attempt_id: int, count: int) -> list[dict[str, float]]:
     """Of this attempt's job, on its night and the nights before."""
     last = get(db, attempt_id)

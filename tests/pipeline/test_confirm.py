@@ -11,7 +11,7 @@ from perftasks.pipeline.load import load
 from perftasks.pipeline.notify import notify
 from perftasks.pipeline.validate import validate
 from perftasks.warehouse import alerts, attempts, evidence
-from tests.rig.history import STEADY, nights, states, store
+from tests.rig.history import STEADY, nights, record, states, store
 from tests.rig.programs import wait_for
 from tests.rig.project import row, text_of
 
@@ -104,8 +104,8 @@ def test_a_disturbed_pass_confirms_nothing(project):
         project.hold()
         assert not confirm.poke(project.site, run.id)
         job = project.attempts[-1]
-        record = {"case": 0, "stdout": json.dumps(row(1.5)), "error": None}
-        records = [record | {"round": n, "disturbed": ["throttled"]} for n in range(2)]
+        sample = {"case": 0, "stdout": json.dumps(row(1.5)), "error": None}
+        records = [sample | {"round": n, "disturbed": ["throttled"]} for n in range(2)]
         with project.site.warehouse.write() as db:
             attempts.collect(db, job, records, None, None)
         project.release()
@@ -169,6 +169,16 @@ def test_another_run_leaves_a_live_runs_suspects_to_it(project):
     alert(project.site, other.id, [])
     project.finish(run)
     assert (verdicts(project), states(project)) == (["confirmed"], ["open"])
+
+
+def test_a_rerun_of_an_old_night_leaves_tonights_suspects_to_tonight(project):
+    old = nights(project, STEADY)[3]
+    run = up_to_confirm(project, 10)
+    wait_for(lambda: confirm.poke(project.site, run.id), "confirm")
+    record(project, old, row(1))
+    assert states(project) == []  # a comparison of builds may be going on
+    project.finish(run)
+    assert (states(project), len(project.mails)) == (["open"], 1)
 
 
 def test_a_config_that_breaks_in_the_night_does_not_lower_a_suites_threshold(project):
