@@ -9,6 +9,7 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
+from perftasks.alerts.carried import with_carried
 from perftasks.detect import HISTORY, Change, Proofs, Verdict, judge
 from perftasks.warehouse import evidence, points, rules
 from perftasks.warehouse.database import chunks
@@ -74,6 +75,9 @@ def histories(
         known = defaultdict(list)
         for found in evidence.of_series(db, ids):
             known[found.series_id].append(found)
+        replaced = evidence.of_replaced(db, ids)
+        for one in part:
+            known[one.id] = with_carried(one, stored[one.id], known[one.id], replaced[one.id])
         yield [
             history_of(s, stored[s.id], [r for r in exclusions if r.matches(s)], known[s.id])
             for s in part

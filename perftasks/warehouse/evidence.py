@@ -16,6 +16,7 @@ from perftasks.warehouse.schema.results import CURRENT, points
 AGAIN, BUILDS = "again", "builds"
 # Verdicts of a closer look: probably worse, surely worse, and surely back at the old level.
 LIKELY, PROVED, MENDED = "likely", "proved", "mended"
+NO_ANSWER = ("skipped", "host")  # of measuring again
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,11 @@ def add(db: sa.Connection, found: Evidence) -> None:
     db.execute(evidence.insert(), vars(found))
 
 
+_ITS_POINT = sa.and_(*(points.c[name] == evidence.c[name] for name in ("series_id", "attempt_id")))
+
+
 def _select(db: sa.Connection, *conditions: Any) -> list[Evidence]:
-    its_point = sa.and_(*(points.c[n] == evidence.c[n] for n in ("series_id", "attempt_id")))
-    query = evidence.select().join(points, its_point).where(CURRENT)
+    query = evidence.select().join(points, _ITS_POINT).where(CURRENT)
     query = query.where(*conditions).order_by(points.c.night, points.c.planned_at, evidence.c.kind)
     return [Evidence(**row) for row in db.execute(query).mappings()]
 
@@ -49,6 +52,19 @@ def _select(db: sa.Connection, *conditions: Any) -> list[Evidence]:
 def of_series(db: sa.Connection, series_ids: Sequence[int]) -> list[Evidence]:
     """On current points, the oldest first."""
     return _select(db, evidence.c.series_id.in_(series_ids))
+
+
+def of_replaced(db: sa.Connection, series_ids: Sequence[int]) -> dict[int, dict[str, Evidence]]:
+    """By series and run, the last answer that measuring again gave on a superseded point."""
+    query = sa.select(points.c.run_id, evidence).select_from(evidence.join(points, _ITS_POINT))
+    query = query.where(evidence.c.series_id.in_(series_ids), points.c.status == "superseded")
+    query = query.where(evidence.c.kind == AGAIN, evidence.c.verdict.not_in(NO_ANSWER))
+    found: dict[int, dict[str, Evidence]] = {series_id: {} for series_id in series_ids}
+    for row in db.execute(query.order_by(evidence.c.attempt_id)).mappings():
+        fields = dict(row)
+        run_id = fields.pop("run_id")
+        found[row["series_id"]][run_id] = Evidence(**fields)
+    return found
 
 
 def of_attempt(db: sa.Connection, attempt_id: int) -> list[Evidence]:

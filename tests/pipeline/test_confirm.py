@@ -85,6 +85,40 @@ def test_a_rerun_that_finds_the_night_good_withdraws_a_confirmed_alert(project):
     assert states(project) == ["withdrawn"]
 
 
+def measured(project, values, first=10, better="lower"):
+    runs = []
+    for number, value in enumerate(values, first):
+        project.prints(row(value, better=better))
+        runs.append(project.run(number))
+    return runs
+
+
+@pytest.mark.parametrize(
+    ("better", "bad", "again", "closed"),
+    [
+        ("lower", 1.5, 1.45, "recovered"),
+        ("higher", 0.5, 0.55, "recovered"),
+        ("lower", 1.5, 1.0, "withdrawn"),
+    ],
+)
+def test_an_older_night_keeps_its_passes_if_its_rerun_agrees(project, better, bad, again, closed):
+    nights(project, STEADY, better=better)
+    first, _ = measured(project, [bad, bad], better=better)
+    record(project, first, row(again, better=better))
+    measured(project, [1.0], 12, better)
+    assert (states(project), len(project.mails)) == ([closed], 2)
+
+
+@pytest.mark.parametrize("good_nights", [1, 2])
+def test_a_rerun_of_the_night_of_the_mend_does_not_open_the_alert_again(
+    project, either_database, good_nights
+):
+    nights(project, STEADY + [1.5] * 3)
+    mend, *_ = measured(project, [1.0] * good_nights, 13)
+    record(project, mend, row(1.01))
+    assert (states(project), len(project.mails)) == (["recovered"], 2)
+
+
 def test_a_slow_host_confirms_nothing_and_is_blamed_when_it_lasts(project):
     project.configure(hosts={"local": {"canary": True}})
     nights(project, STEADY, canary=1e-7)  # no real machine is as fast as this history's
