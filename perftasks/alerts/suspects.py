@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from perftasks.alerts.blame import badness
 from perftasks.alerts.closer_look import (
@@ -18,6 +19,7 @@ from perftasks.alerts.closer_look import (
 from perftasks.alerts.findings import Finding, is_good
 from perftasks.alerts.upgrades import Builds, upgrade_in
 from perftasks.model import Json
+from perftasks.warehouse.evidence import BUILDS
 
 CLEAR_DEVIATIONS = 8  # a change as large as this needs no closer look
 
@@ -116,19 +118,22 @@ def _look(
     history = finding.history
     if not canaries or not baseline:
         return None, 0.0
-    # They may have been the host's luck. Left out, that would be raised anew each time.
-    spells = [index for index in _brief_spells(finding) if baseline[0] < index < baseline[-1]]
-    if not (look := look_at(history, sorted({*baseline, *spells}), finding.min_change, canaries)):
+    spells = [spell for spell in _brief_spells(finding) if baseline[0] < spell[-1] < baseline[-1]]
+    # Several may be the host's luck, which would be raised anew each time if they were left out.
+    # One is likelier to be a regression that was soon mended, and must not hide the next.
+    usual = sorted({*baseline, *(chain(*spells) if len(spells) > 1 else ())})
+    if not (look := look_at(history, usual, finding.min_change, canaries)):
         return None, 0.0
     return look, look.shifts([timing_of(history.series, history.points[-1], canaries)])[0]
 
 
-def _brief_spells(finding: Finding) -> list[int]:
-    """The points of regressions that were over within a few nights."""
-    points = finding.history.points
+def _brief_spells(finding: Finding) -> list[range]:
+    """The points of each regression that was over within a few nights, with no build to blame."""
+    points, known = finding.history.points, finding.history.evidence
+    explained = {e.attempt_id for e in known if (e.kind, e.verdict) == (BUILDS, "code")}
     spells = [range(c.start, c.recovered) for c in finding.verdict.regressions if c.recovered]
-    brief = [s for s in spells if len({points[index].attempt_id for index in s}) <= MOST_NIGHTS]
-    return [index for spell in brief for index in spell]
+    nights = {spell: {points[index].attempt_id for index in spell} for spell in spells}
+    return [s for s, own in nights.items() if 0 < len(own) <= MOST_NIGHTS and not own & explained]
 
 
 def _levels(finding: Finding, good: float, bad: float) -> tuple[float, float, int]:

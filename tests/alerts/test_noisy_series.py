@@ -1,12 +1,14 @@
 """Rates on simulated hosts. docs/figures.md has them from more trials."""
 
 import math
+from datetime import date
 from statistics import fmean
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perftasks.warehouse.evidence import BUILDS, Evidence
 from tests.alerts.noisy_hosts import HOSTS
 from tests.alerts.rehearsal import Rehearsal, trial, young_series
 
@@ -55,3 +57,24 @@ def test_no_values_upset_a_closer_look(works):
         one.nights(1, work)
     assert all(math.isfinite(value) for found in one.evidence for value in found.values)
     assert all(change.after > change.before for change in one.changes)
+
+
+@pytest.mark.parametrize("host", ["calm", "5% luck"])
+@pytest.mark.parametrize("lasted", [1, 2, 3])
+def test_a_regression_that_was_soon_mended_does_not_hide_the_next(host, lasted):
+    def taken(seed):
+        one = Rehearsal(HOSTS[host](seed)).nights(30).nights(lasted, 1.3).nights(3)
+        return one.nights_until(lambda r: r.is_open, 1.3, 2)
+
+    assert sum(taken(seed) <= 2 for seed in range(20)) >= 18
+
+
+def test_nor_do_several_if_a_build_was_to_blame_for_them():
+    def taken(seed):
+        one = Rehearsal(HOSTS["calm"](seed)).nights(30)
+        for _ in range(2):
+            one.evidence.append(Evidence(1, len(one.points), BUILDS, date.min, "code", ""))
+            one.nights(2, 1.3).nights(3)
+        return one.nights_until(lambda r: r.is_open, 1.3, 2)
+
+    assert sum(taken(seed) <= 2 for seed in range(20)) >= 18
