@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 from perftasks.alerts.blame import is_timed
 from perftasks.alerts.history import History
 from perftasks.alerts.wording import Shift
-from perftasks.detect.closer import Canary, Timing, Usual, Weighed, usual_of
+from perftasks.detect.closer import Canary, Timing, Usual, Weighed, usual_of, young_usual
 from perftasks.model import Json
 from perftasks.warehouse.evidence import LIKELY, MENDED, PROVED
 from perftasks.warehouse.points import Point
@@ -23,6 +23,11 @@ Canaries = Callable[[int], Canary | None]  # by attempt
 NOISY = 0.04
 # The least that a closer look reports is the smaller of a size and so many deviations.
 LEAST, LEAST_DEVIATIONS = 0.16, 2.5
+# Where the usual nights are few, it is only for large changes in very noisy series.
+YOUNG_NOISY, YOUNG_LEAST = 0.08, 0.4
+# A night with this part of the least size still counts where its neighbours make up for it.
+NEARLY = 0.75
+CLEAR_DEVIATIONS = 8  # a change as large as this needs no closer look
 # A night is worth a look from the larger of a size and so many deviations.
 FAINT, FAINT_DEVIATIONS = 0.06, 0.5
 # Measuring again tells for sure, so a mend is worth it from this part of the change down.
@@ -67,9 +72,14 @@ class Look:
     def shifts(self, means: Sequence[Timing]) -> list[float]:
         return self.usual.shifts([(self.sign * math.log(mean), host) for mean, host in means])
 
+    def suits(self, size: float) -> bool:
+        """If not, a change of this size is left to the detector and a few passes."""
+        least = NEARLY * self.least if self.usual.is_young else 0
+        return least <= size <= CLEAR_DEVIATIONS * self.usual.deviation
+
     def is_worth_it(self, shift: float) -> bool:
         faint = max(FAINT, FAINT_DEVIATIONS * self.usual.deviation, self.least / 3)
-        return bool(self.earlier) or shift > faint
+        return bool(self.earlier) or shift > (NEARLY * self.least if self.usual.is_young else faint)
 
     def wanted(self, passes: Sequence[Timing], bad: float | None) -> int:
         """`bad` is the level to be left behind, if a mend is in question."""
@@ -130,18 +140,19 @@ class Look:
         if bad is not None:
             size = self.shift_of(bad)
             return MENDED if shift < min(size / 3, size - MENDED_ERRORS * error) else "unclear"
-        # A night just short of the least size still counts where its neighbours make up for it.
-        if shift > 0.75 * self.least and shift > LIKELY_ERRORS * error:
+        if shift > NEARLY * self.least and shift > LIKELY_ERRORS * error:
             if weighed.is_proved and weighed.overall[0] > self.least:
                 return PROVED
             return LIKELY if len(self.earlier) + 1 < MOST_NIGHTS else "unclear"
-        return "blip" if shift < self.least / 2 else "unclear"
+        # A blip also spares the night a comparison of builds, which would see far less than this.
+        least = LEAST if self.usual.is_young else self.least
+        return "blip" if shift < least / 2 else "unclear"
 
 
 def look_at(
     history: History, baseline: Sequence[int], min_change: float, canaries: Canaries
 ) -> Look | None:
-    """For its last point. None if the series is calm, young, or not all above zero."""
+    """For its last point. None if the series is calm, or not all above zero."""
     points, series = history.points, history.series
     first = history.likely_since(len(points) - 1)
     usual = [points[i] for i in baseline if i < first and not points[i].disturbed]
@@ -151,14 +162,26 @@ def look_at(
     sign = 1 if series.better == "lower" else -1
     timings = [timing_of(series, point, canaries) for point in nights]
     logs = [(sign * math.log(mean), host) for mean, host in timings if mean > 0]
-    plain = usual_of([(x, None) for x, _ in logs])
-    if not plain or plain.deviation < NOISY or not (found := usual_of(logs)):
+    spreads = [point.spread / point.value for point in nights if point.spread is not None]
+    if not (noisy := _noisy(logs, fmean(spreads or [0]))):
         return None
+    found, least = noisy
     level = median(point.value for point in usual)
     wanted = sign * math.log(max(1 + sign * min_change, 1e-9))
-    least = max(min(LEAST, LEAST_DEVIATIONS * plain.deviation), wanted)
     earlier = tuple(sign * math.log(point.value / level) for point in points[first:-1])
-    return Look(found, level, sign, least, earlier)
+    return Look(found, level, sign, max(least, wanted), earlier)
+
+
+def _noisy(nights: Sequence[Timing], spread: float) -> tuple[Usual, float] | None:
+    """With the least size that a closer look reports. None if these nights need none."""
+    plain = usual_of([(x, None) for x, _ in nights])
+    if plain and plain.deviation < NOISY:
+        return None
+    if plain and (found := usual_of(nights)):
+        return found, min(LEAST, LEAST_DEVIATIONS * plain.deviation)
+    if len(nights) > 1 and (young := young_usual(nights, spread)).deviation >= YOUNG_NOISY:
+        return young, YOUNG_LEAST
+    return None
 
 
 def timing_of(series: Series, point: Point, canaries: Canaries) -> Timing:

@@ -21,8 +21,6 @@ from perftasks.alerts.upgrades import Builds, upgrade_in
 from perftasks.model import Json
 from perftasks.warehouse.evidence import BUILDS
 
-CLEAR_DEVIATIONS = 8  # a change as large as this needs no closer look
-
 
 @dataclass(frozen=True)
 class Suspect:
@@ -77,7 +75,7 @@ def suspect_in(finding: Finding, attempt_id: int, canaries: Canaries | None) -> 
         canaries = None
     look, shift = _look(finding, verdict.baseline, canaries)
     if verdict.suspect and verdict.level is not None:
-        if look and abs(shift) > CLEAR_DEVIATIONS * look.usual.deviation and not look.earlier:
+        if look and not look.suits(abs(shift)) and not look.earlier:
             look = None
         return Suspect(*own, *_levels(finding, verdict.level, last.value), False, look)
 
@@ -85,7 +83,7 @@ def suspect_in(finding: Finding, attempt_id: int, canaries: Canaries | None) -> 
         if state != "open":
             continue
         old, back = _look(finding, seen.baseline if seen else (), canaries)
-        if old and badness(stored.before, stored.after) > CLEAR_DEVIATIONS * old.usual.deviation:
+        if old and not old.suits(badness(stored.before, stored.after)):
             old = None
         if is_good(last.value, stored) or (
             old and back < WORTH_A_MEND * old.shift_of(stored.after)

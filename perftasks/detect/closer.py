@@ -15,8 +15,12 @@ Canary = Mapping[str, float]
 Timing = tuple[float, Canary | None]
 
 FEWEST_NIGHTS = 10
+# Fewer may agree by chance, so they are taken to differ by this part of their processes' spread.
+YOUNG_SPREAD = 0.6
+YOUNG_PART = "cpu"
 LOADED = 1.5  # a night whose canary was this much slower than the median is not a usual one
 STEEPEST = 2.0  # a canary that hardly moves gives any slope by chance
+HALF_DOUBT = 1.2  # for a deviation that rests on half of the nights
 CLIP = 4.0  # times the mean distance from the median
 # Fewer passes say too little of their own spread, so all noise is then taken to be a night's luck.
 PASSES_FOR_SPREAD = 6
@@ -43,6 +47,12 @@ class Usual:
     slope: float = 0.0
     # The canary's lag on its second slowest night: up to there, the slope has been seen to hold.
     reach: float = 0.0
+    # The deviation by the worse nights alone. Lucky fast nights cannot explain a slow one.
+    upward: float | None = None
+
+    @property
+    def is_young(self) -> bool:
+        return self.nights < FEWEST_NIGHTS
 
     def shifts(self, timings: Sequence[Timing]) -> list[float]:
         """How much worse than usual each is. Slowness beyond `reach` is allowed for in full."""
@@ -95,7 +105,7 @@ class Weighed:
     @cached_property
     def _luck(self) -> float:
         """The noise between nights that all passes of a night share."""
-        between = self.usual.deviation
+        between = min(self.usual.deviation, self.usual.upward or math.inf)
         if len(self.passes) < PASSES_FOR_SPREAD:
             return between
         within = self._within
@@ -122,6 +132,17 @@ def usual_of(nights: Sequence[Timing]) -> Usual | None:
     return min(fits, key=lambda fit: fit.deviation)
 
 
+def young_usual(nights: Sequence[Timing], spread: float) -> Usual:
+    """From two nights or more, too few to fit a line. `spread` is that between their processes."""
+    values = [x for x, _ in nights]
+    mean, deviation = fmean(values), max(_deviation(values), YOUNG_SPREAD * spread)
+    timed = [math.log(canary[YOUNG_PART]) for _, canary in nights if canary]
+    if not timed:
+        return Usual(mean, deviation, len(values), peak=0.0)
+    canary = fmean(timed)
+    return Usual(mean, deviation, len(values), 0.0, YOUNG_PART, canary, 0.0, max(timed) - canary)
+
+
 def _fit(values: list[float], nights: Sequence[Timing], part: str | None) -> Usual:
     mean = fmean(values)
     canary = fmean([math.log(one[part]) for _, one in nights if one and part] or [0])
@@ -133,7 +154,8 @@ def _fit(values: list[float], nights: Sequence[Timing], part: str | None) -> Usu
         slope = min(max(0.0, joint / sum(lag * lag for _, lag in pairs) - chance), STEEPEST)
     rest, count = [x - slope * lag for x, lag in pairs], len(pairs)
     deviation = math.sqrt(sum(x * x for x in rest) / (count - 2))
-    return Usual(mean, deviation, count, sorted(rest)[-2], part, canary, slope, reach)
+    upward = HALF_DOUBT * math.sqrt(2 * sum(x * x for x in rest if x > 0) / (count - 2))
+    return Usual(mean, deviation, count, sorted(rest)[-2], part, canary, slope, reach, upward)
 
 
 def _lags(timings: Sequence[Timing], part: str | None, usual: float) -> list[float]:

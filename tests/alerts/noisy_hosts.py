@@ -32,6 +32,13 @@ class SharedCore:
         return self._timed(0.15, 3, 0.6), self._timed(0.05, 1, 0.45)
 
 
+class TwoSpeeds(SharedCore):
+    """Each process runs at full speed or at about half, and the canary sees that only in part."""
+
+    def process(self):
+        return self._timed(0.15, 1, 0.9), self._timed(0.05, 1, 0.45)
+
+
 class Unseen:
     """The canary sees none of its noise. All processes of a night share that night's `luck`."""
 
@@ -65,6 +72,7 @@ HOSTS = {
     "noisy processes": partial(Unseen, within=0.18, luck=0),
     "shared core": partial(SharedCore, busy=0.7, spells=0.3),
     "shared core, in spells": partial(SharedCore, busy=0.1, spells=0.8),
+    "two speeds": partial(TwoSpeeds, busy=0.8, spells=0.5),
     "7% luck": partial(Unseen, within=0.14, luck=0.07),
     "10% luck": partial(Unseen, within=0.1, luck=0.1),
     "wandering luck": partial(Unseen, within=0.12, luck=0.08, lasts=0.7),

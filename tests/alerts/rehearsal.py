@@ -5,6 +5,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from statistics import fmean, median, stdev
 
 from perftasks.alerts.blame import USUAL_NIGHTS
@@ -109,17 +110,25 @@ def summary(make, processes, count=400):
     )
 
 
-def young_series(luck, nights, work, count=400):
-    """The shares that are raised on their first bad night, and by the next."""
-    good = (Rehearsal(Unseen(seed, 0.03, luck)).nights(nights) for seed in range(count))
-    taken = [one.nights_until(lambda r: r.is_open, work, 2) for one in good]
-    return [fmean(found <= most for found in taken) for most in (1, 2)]
+def with_luck(luck):
+    return partial(Unseen, within=0.03, luck=luck)
+
+
+def young_series(make, nights, work, count=400):
+    """The shares that are raised on their first bad night, by the next, and within eight."""
+    good = (Rehearsal(make(seed)).nights(nights) for seed in range(count))
+    taken = [one.nights_until(lambda r: r.is_open, work, 8) for one in good]
+    return [fmean(found <= most for found in taken) for most in (1, 2, 8)]
 
 
 if __name__ == "__main__":
     for name, make in HOSTS.items():
         for processes in (3, 10):
             print(f"{name}, {processes} processes: {summary(make, processes)}", flush=True)
-    for nights, work in [(2, 2), (5, 1.3), (10, 1.3), (15, 1.3), (30, 1.3)]:
-        cells = (young_series(luck, nights, work) for luck in (0.02, 0.03, 0.05, 0.1))
-        print(f"x{work} after {nights} nights:", *(f"| {a:.0%} / {b:.0%}" for a, b in cells))
+    young = [*map(with_luck, (0.02, 0.05, 0.1)), HOSTS["shared core"], HOSTS["two speeds"]]
+    for nights, work in [(2, 2), (5, 2), (5, 1.3), (10, 1.3), (15, 1.3), (30, 1.3)]:
+        cells = (young_series(make, nights, work) for make in young)
+        print(
+            f"x{work} after {nights} nights:",
+            *("| {:.0%} / {:.0%} / {:.0%}".format(*c) for c in cells),
+        )

@@ -8,9 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perftasks.alerts.closer_look import YOUNG_LEAST, Look
+from perftasks.detect.closer import young_usual
 from perftasks.warehouse.evidence import BUILDS, Evidence
+from perftasks.warehouse.series import Series
 from tests.alerts.noisy_hosts import HOSTS
-from tests.alerts.rehearsal import Rehearsal, trial, young_series
+from tests.alerts.rehearsal import Rehearsal, trial, with_luck, young_series
 
 
 @pytest.mark.parametrize(
@@ -28,7 +31,29 @@ def test_30_percent_is_raised_once_within_two_nights_and_its_mend_closes_it(host
 
 @pytest.mark.parametrize("nights", [5, 10, 15])
 def test_a_young_series_raises_30_percent_within_two_nights(nights):
-    assert young_series(0.03, nights, 1.3, count=100)[1] >= 0.85
+    assert young_series(with_luck(0.03), nights, 1.3, count=100)[1] >= 0.85
+
+
+@pytest.mark.parametrize("host", ["noisy processes", "shared core, in spells", "two speeds"])
+@pytest.mark.parametrize("nights", [5, 8])
+def test_a_doubling_does_not_become_a_young_and_noisy_series_baseline(host, nights):
+    assert young_series(HOSTS[host], nights, 2, count=50)[2] >= 0.88
+
+
+@pytest.mark.parametrize("host", ["noisy processes", "shared core", "two speeds"])
+def test_such_a_series_is_quiet_until_then_and_its_mend_closes_the_alert(host):
+    quiet = [Rehearsal(HOSTS[host](seed)).nights(6) for seed in range(30)]
+    assert not any(one.changes for one in quiet)
+    raised = [one for one in quiet if one.nights(4, 2).is_open]
+    assert all(len(one.changes) == 1 for one in raised)
+    assert sum(one.nights_until(lambda r: not r.is_open, 1, 3) <= 3 for one in raised) >= 25
+
+
+@pytest.mark.parametrize(("work", "verdict"), [(1, "blip"), (1.18, "unclear"), (2, "proved")])
+def test_what_is_too_small_to_raise_in_a_young_series_is_not_called_usual(work, verdict):
+    look = Look(young_usual([(-0.1, None), (0.0, None), (0.1, None)], 0), 1, 1, YOUNG_LEAST, ())
+    series = Series(1, "key", "local", "loop", {}, "time", "s", "lower", True)
+    assert look.conclude(series, [(work, None)] * 8, None, None).verdict == verdict
 
 
 def test_a_rate_that_falls_is_found_too():

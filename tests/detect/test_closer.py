@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perftasks.detect import Proofs, judge
-from perftasks.detect.closer import Weighed, usual_of
+from perftasks.detect.closer import Weighed, usual_of, young_usual
 from tests.detect.simulated import series
 
 
@@ -79,6 +79,24 @@ def test_passes_that_only_repeat_their_nights_luck_prove_nothing():
 def test_a_level_that_was_visited_twice_may_be_a_second_mode(visits, proved):
     nights = usual([*draws(1, 40, 0.02), *[0.3] * visits])
     assert Weighed(nights, draws(2, 8, 0.02, mean=0.3), [0.3]).is_proved == proved
+
+
+@pytest.mark.parametrize(("side", "proved"), [(-1, True), (1, False)])
+def test_odd_nights_excuse_a_slow_one_only_if_they_were_slow(side, proved):
+    nights = usual([*draws(1, 27, 0.02), *[side * 0.3] * 3])
+    passes = draws(2, 8, 0.02, mean=nights.mean + 0.22)
+    assert Weighed(nights, passes, [0.22]).is_proved == proved
+
+
+def test_a_few_nights_that_agree_lean_on_the_spread_between_their_processes():
+    nights, passes = [(0.0, None), (0.01, None)], draws(2, 8, 0.02, mean=0.45)
+    assert Weighed(young_usual(nights, 0.02), passes).is_proved
+    assert not Weighed(young_usual(nights, 0.3), passes).is_proved
+
+
+def test_a_host_that_is_slower_than_on_any_of_those_nights_is_allowed_for():
+    found = young_usual([(0.0, {"cpu": 0.9}), (0.0, {"cpu": 1})], 0.2)
+    assert found.shifts([(math.log(2), {"cpu": 2})]) == [pytest.approx(0)]
 
 
 def hidden_step():

@@ -67,6 +67,8 @@ def side_by_side(series):
 def main():
     from tests.speed.report import figure, finish
 
+    if not SERIES.is_dir():
+        print(f"     Only simulated series: the public ones are not in {SERIES}.")
     with tempfile.TemporaryDirectory() as folder:
         python = os.environ.get("OTAVA_PYTHON")  # one that has Otava already
         if not python:
