@@ -72,10 +72,10 @@ class Look:
     def shifts(self, means: Sequence[Timing]) -> list[float]:
         return self.usual.shifts([(self.sign * math.log(mean), host) for mean, host in means])
 
-    def suits(self, size: float) -> bool:
-        """If not, a change of this size is left to the detector and a few passes."""
+    def suits(self, size: float, *, proved: bool = False) -> bool:
+        """If not, it is left to the detector and a few passes, which cannot soon undo a proof."""
         least = NEARLY * self.least if self.usual.is_young else 0
-        return least <= size <= CLEAR_DEVIATIONS * self.usual.deviation
+        return size >= least and (proved or size <= CLEAR_DEVIATIONS * self.usual.deviation)
 
     def is_worth_it(self, shift: float) -> bool:
         faint = max(FAINT, FAINT_DEVIATIONS * self.usual.deviation, self.least / 3)

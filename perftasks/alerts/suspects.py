@@ -19,7 +19,7 @@ from perftasks.alerts.closer_look import (
 from perftasks.alerts.findings import Finding, is_good
 from perftasks.alerts.upgrades import Builds, upgrade_in
 from perftasks.model import Json
-from perftasks.warehouse.evidence import BUILDS
+from perftasks.warehouse.evidence import BUILDS, PROVED
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,9 @@ def suspect_in(finding: Finding, attempt_id: int, canaries: Canaries | None) -> 
         if state != "open":
             continue
         old, back = _look(finding, seen.baseline if seen else (), canaries)
-        if old and not old.suits(badness(stored.before, stored.after)):
+        since = (found for found in finding.history.evidence if found.night >= stored.night)
+        proved = any(found.verdict == PROVED for found in since)
+        if old and not old.suits(badness(stored.before, stored.after), proved=proved):
             old = None
         if is_good(last.value, stored) or (
             old and back < WORTH_A_MEND * old.shift_of(stored.after)

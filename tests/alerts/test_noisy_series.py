@@ -56,6 +56,14 @@ def test_what_is_too_small_to_raise_in_a_young_series_is_not_called_usual(work, 
     assert look.conclude(series, [(work, None)] * 8, None, None).verdict == verdict
 
 
+@pytest.mark.parametrize("nights", [5, 20])
+def test_the_mend_of_a_proved_change_closes_it_although_it_had_grown_very_large(nights):
+    good = [Rehearsal(HOSTS["noisy processes"](seed)).nights(nights) for seed in range(20)]
+    raised = [one for one in good if one.nights(1, 2).is_open]
+    assert sum("proved" in [found.verdict for found in one.evidence] for one in raised) >= 10
+    assert not any(one.nights(2, 2.8).nights(2).is_open for one in raised)
+
+
 def test_a_rate_that_falls_is_found_too():
     rate = Rehearsal(HOSTS["shared core"](0), better="higher").nights(30).nights(3, 1.3)
     assert "proved" in [found.verdict for found in rate.evidence]
