@@ -20,6 +20,7 @@ YOUNG_SPREAD = 0.6
 YOUNG_PART = "cpu"
 LOADED = 1.5  # a night whose canary was this much slower than the median is not a usual one
 STEEPEST = 2.0  # a canary that hardly moves gives any slope by chance
+SKEWED = 0.15  # deviations from the mean up to the median, where the odd nights are fast ones
 HALF_DOUBT = 1.2  # for a deviation that rests on half of the nights
 CLIP = 4.0  # times the mean distance from the median
 # Fewer passes say too little of their own spread, so all noise is then taken to be a night's luck.
@@ -47,8 +48,9 @@ class Usual:
     slope: float = 0.0
     # The canary's lag on its second slowest night: up to there, the slope has been seen to hold.
     reach: float = 0.0
-    # The deviation by the worse nights alone. Lucky fast nights cannot explain a slow one.
-    upward: float | None = None
+    # The median night's shift, and the deviation from it by the worse half of the nights.
+    middle: float = 0.0
+    upward: float = 0.0
 
     @property
     def is_young(self) -> bool:
@@ -92,10 +94,17 @@ class Weighed:
     @property
     def is_proved(self) -> bool:
         shift, error = self.overall
-        if self.earlier and shift > TOGETHER * error:
+        if self.earlier and (shift > TOGETHER * error or self._is_beyond_the_slow_side(shift)):
             return True
         luck = max(self._luck, LONE_LUCK * self.usual.deviation)
         return self.shift > ALONE * self._error(luck, 1)
+
+    def _is_beyond_the_slow_side(self, shift: float) -> bool:
+        """Lucky fast nights widen the deviation, but cannot explain slow ones."""
+        usual = self.usual
+        luck = max(HALF_DOUBT * usual.upward, LEAST_LUCK * usual.deviation)
+        bar = usual.middle + TOGETHER * self._error(luck, len(self.earlier) + 1)
+        return usual.middle > SKEWED * usual.deviation and shift > bar
 
     @cached_property
     def _within(self) -> float:
@@ -105,7 +114,7 @@ class Weighed:
     @cached_property
     def _luck(self) -> float:
         """The noise between nights that all passes of a night share."""
-        between = min(self.usual.deviation, self.usual.upward or math.inf)
+        between = self.usual.deviation
         if len(self.passes) < PASSES_FOR_SPREAD:
             return between
         within = self._within
@@ -154,8 +163,9 @@ def _fit(values: list[float], nights: Sequence[Timing], part: str | None) -> Usu
         slope = min(max(0.0, joint / sum(lag * lag for _, lag in pairs) - chance), STEEPEST)
     rest, count = [x - slope * lag for x, lag in pairs], len(pairs)
     deviation = math.sqrt(sum(x * x for x in rest) / (count - 2))
-    upward = HALF_DOUBT * math.sqrt(2 * sum(x * x for x in rest if x > 0) / (count - 2))
-    return Usual(mean, deviation, count, sorted(rest)[-2], part, canary, slope, reach, upward)
+    peak, middle = sorted(rest)[-2], median(rest)
+    upward = math.sqrt(2 * sum((x - middle) ** 2 for x in rest if x > middle) / (count - 2))
+    return Usual(mean, deviation, count, peak, part, canary, slope, reach, middle, upward)
 
 
 def _lags(timings: Sequence[Timing], part: str | None, usual: float) -> list[float]:
