@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import shutil
 import socket
 import time
@@ -21,8 +22,12 @@ def need(program, package, *folders):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below those that the kernel hands out, which a connection may take before a server starts."""
+    for _ in range(100):
+        port = 20000 + secrets.randbelow(12000)  # not `random`, which tests seed alike
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port from 20000 to 31999 is free")
 
 
 def wait_for(condition, what, seconds=90, pause=0.05):
